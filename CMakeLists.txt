@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.18...4.0)
+project(knockdag LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(KNOCKDAG_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
+pybind11_add_module(_core NO_EXTRAS ${sources})
+target_include_directories(_core PRIVATE cpp)
+target_link_libraries(_core PRIVATE Threads::Threads)
+
+if(NOT MSVC)
+  # Without contraction a sum rounds the same way in every vector width, and so on every machine.
+  target_compile_options(_core PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
+endif()
+if(KNOCKDAG_SANITIZE)
+  target_compile_options(_core PRIVATE -fsanitize=${KNOCKDAG_SANITIZE} -fno-sanitize-recover=all -g1)
+  target_link_options(_core PRIVATE -fsanitize=${KNOCKDAG_SANITIZE})
+endif()
+
+install(TARGETS _core DESTINATION knockdag)

@@ -1,0 +1,1 @@
+"""What every layer shares: node labels, argument checks, resources and progress."""

@@ -1,0 +1,57 @@
+"""Node labels, and their positions in arrays."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Hashable, Iterable
+from typing import TypeAlias
+
+import numpy as np
+
+from knockdag.support.checks import InputError
+
+Node: TypeAlias = Hashable
+Arc: TypeAlias = tuple[Node, Node]
+
+
+def plain(node: Node) -> Node:
+    """The label itself, or the equal Python value of a numpy scalar."""
+    return node.item() if isinstance(node, np.generic) else node
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """Labels for a message: the first few, then how many are left."""
+    items = list(items)
+    shown = ", ".join(repr(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+class NodeIndex(dict[Node, int]):
+    """The position of each label. It refuses duplicates, and names a label that it lacks."""
+
+    def __init__(self, nodes: Iterable[Node] = ()) -> None:
+        for position, node in enumerate(nodes):
+            if not isinstance(node, Hashable):
+                raise InputError(f"{node!r} cannot be a node label; use a string or a number")
+            if self.setdefault(plain(node), position) != position:
+                raise InputError(
+                    f"duplicate node label {plain(node)!r}, at positions {self[node]} and "
+                    f"{position}; give each node a label of its own"
+                )
+
+    def __missing__(self, node: Node) -> int:
+        by_text = {str(known).casefold(): known for known in self}
+        close = difflib.get_close_matches(str(node).casefold(), by_text, n=1)
+        hint = f"did you mean {by_text[close[0]]!r}?" if close else f"use one of {listed(self)}"
+        raise InputError(f"unknown node {plain(node)!r}; {hint}")
+
+    def arcs(self, arcs: Iterable[Arc], what: str) -> np.ndarray:
+        """The positions of arcs, as an array of (source, target) rows."""
+        positions = []
+        for arc in arcs:
+            if not isinstance(arc, tuple | list | np.ndarray) or len(arc) != 2:
+                raise InputError(f"{what} holds {arc!r}; give (source, target) pairs")
+            if arc[0] == arc[1]:
+                raise InputError(f"{what} pairs {arc[0]!r} with itself; give two different nodes")
+            positions.append((self[arc[0]], self[arc[1]]))
+        return np.array(positions, dtype=np.int32).reshape(-1, 2)
