@@ -1,0 +1,1 @@
+"""Seeded scripts that print knockdag beside its peers: `python -m benchmarks.NAME`."""
