@@ -1,0 +1,143 @@
+"""Everything that knockdag knows about causaldag, which takes seconds to import.
+
+The `is_*` checks never import it: an object cannot be of a class that was not loaded.
+"""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knockdag.support.checks import InputError
+from knockdag.support.labels import Arc, Node, listed, plain
+
+_INTERVENTIONS = (
+    "ConstantIntervention",
+    "GaussIntervention",
+    "ShiftIntervention",
+    "ScalingIntervention",
+    "BinaryIntervention",
+    "MultinomialIntervention",
+    "PerfectInterventionalDistribution",
+    "SoftInterventionalDistribution",
+)
+
+
+def _models() -> ModuleType:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # From pgmpy, about its own internals.
+        import graphical_models  # The package whose classes causaldag re-exports.
+    return graphical_models
+
+
+def _is(candidate: object, module: str, name: str) -> bool:
+    return isinstance(candidate, getattr(sys.modules.get(module), name, ()))
+
+
+def is_dag(candidate: object) -> bool:
+    return _is(candidate, "graphical_models", "DAG")
+
+
+def is_gauss_dag(candidate: object) -> bool:
+    return _is(candidate, "graphical_models", "GaussDAG")
+
+
+def is_sample_dag(candidate: object) -> bool:
+    return _is(candidate, "graphical_models", "SampleDAG")
+
+
+def is_ci_tester(candidate: object) -> bool:
+    return _is(candidate, "conditional_independence", "CI_Tester")
+
+
+def intervention_class(candidate: object) -> str | None:
+    """The name of the most specific of causaldag's intervention classes that this belongs to."""
+    module = "graphical_models.classes.interventions"
+    return next((name for name in _INTERVENTIONS if _is(candidate, module, name)), None)
+
+
+def make_dag(nodes: Iterable[Node], arcs: Iterable[Arc]) -> Any:
+    """A `cd.DAG` of arcs that are known to be acyclic."""
+    dag = _models().DAG(set(nodes))
+    dag.add_arcs_from(arcs)  # The constructor's check for cycles recurses, and fails on long paths.
+    return dag
+
+
+def make_gauss_dag(
+    nodes: Sequence[Node], weights: Mapping[Arc, float], biases: np.ndarray, variances: np.ndarray
+) -> Any:
+    """A `cd.GaussDAG` with these arc weights, and a bias and a variance for each node."""
+    models = _models()
+    if set(nodes) == set(range(len(nodes))):
+        # GaussDAG uses labels as matrix indices, so it is right only if these are in order.
+        order = np.argsort(np.array(nodes))
+        nodes, biases, variances = range(len(nodes)), biases[order], variances[order]
+    dag = models.GaussDAG(list(nodes), {}, biases=biases, variances=variances)
+    # Its own way of adding arcs puts the labels in an array, which alters tuples and mixed types.
+    models.DAG.add_arcs_from(dag, set(weights))
+    for (source, target), weight in weights.items():
+        dag._weight_mat[dag._node2ix[source], dag._node2ix[target]] = weight
+    return dag
+
+
+class GaussParts(NamedTuple):
+    nodes: list[Node]
+    weights: np.ndarray
+    biases: np.ndarray
+    variances: np.ndarray
+
+
+def gauss_dag_parts(dag: Any) -> GaussParts:
+    """The arrays of a `cd.GaussDAG`. Its methods are wrong unless the nodes are 0, 1, 2, ..."""
+    return GaussParts(list(dag._node_list), dag._weight_mat, dag._biases, dag.variances)
+
+
+class Conditional(NamedTuple):
+    parents: list[Node]
+    draw: Callable[[np.ndarray], np.ndarray]
+
+
+def sample_dag_parts(dag: Any) -> dict[Node, Conditional]:
+    """Each node of a `cd.SampleDAG`, in column order, with its conditional."""
+    if unlisted := set(dag.nodes) - set(dag._node_list):
+        raise InputError(f"the SampleDAG has arcs at {listed(unlisted)}; add these to its nodes")
+    if missing := [node for node in dag._node_list if node not in dag.conditionals]:
+        raise InputError(
+            f"the SampleDAG has no conditional for {listed(missing)}; call set_conditional for each"
+        )
+    # A conditional gets its parents in the order of this very set, which a copy need not share.
+    return {
+        plain(node): Conditional(list(dag._parents[node]), dag.conditionals[node])
+        for node in dag._node_list
+    }
+
+
+def ci_test(tester: Any) -> Callable[[Node, Node, Collection[Node]], bool]:
+    """A function `(i, j, given) -> bool` that is true where the tester finds independence."""
+    if _is(tester, "conditional_independence.ci_tests.ci_tester", "PooledCI_Tester"):
+        tests = [ci_test(member) for member in tester.ci_testers]
+        return lambda i, j, given: all(test(i, j, given) for test in tests)
+
+    # The memoized tester gives only a verdict, in which NaN has become "independent".
+    memoized = _is(tester, "conditional_independence", "MemoizedCI_Tester")
+
+    def is_independent(i: Node, j: Node, given: Collection[Node]) -> bool:
+        if memoized:
+            answer = tester.ci_test(tester.suffstat, i, j, cond_set=set(given), **tester.kwargs)
+        else:
+            answer = tester.is_ci(i, j, set(given))
+        if not isinstance(answer, Mapping):
+            return bool(answer)
+        if any(answer.get(name) != answer.get(name) for name in ("statistic", "p_value")):
+            raise InputError(
+                f"the test of {i!r} and {j!r} given [{listed(given)}] gave NaN; remove constant "
+                "or duplicate columns, or give it more rows"
+            )
+        return not answer["reject"]  # The plain tester returns the test's whole result.
+
+    return is_independent
