@@ -1,6 +1,7 @@
 """What a learner returns, and how it is scored."""
 
+from knockdag.results.comparison import Comparison, compare
 from knockdag.results.discovery import Discovery
 from knockdag.results.pairs import OtherPairs, PairTable, Status
 
-__all__ = ["Discovery", "OtherPairs", "PairTable", "Status"]
+__all__ = ["Comparison", "Discovery", "OtherPairs", "PairTable", "Status", "compare"]

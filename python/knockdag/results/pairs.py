@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from typing import Protocol
 
@@ -49,8 +49,29 @@ class PairTable:
     held_sets: Sequence[frozenset[Node]] = ()
     stability: np.ndarray | None = None
 
+    def __post_init__(self) -> None:
+        for name, column in self._columns().items():
+            view = column.view()
+            view.flags.writeable = False
+            object.__setattr__(self, name, view)
+
+    def __reduce__(self) -> tuple[type[PairTable], tuple[object, ...]]:
+        # Unpickled arrays are writable, so they pass through the constructor again.
+        return PairTable, tuple(getattr(self, field.name) for field in fields(self))
+
     def __len__(self) -> int:
         return len(self.source)
+
+    def take(self, entries: np.ndarray) -> PairTable:
+        """The entries at these places, or under this mask."""
+        return replace(self, **{name: column[entries] for name, column in self._columns().items()})  # type: ignore[arg-type]
+
+    def ranked(self) -> PairTable:
+        """The entries from the highest score to the lowest."""
+        return self.take(np.lexsort((self.target, self.source, -self.score)))
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
 
 class OtherPairs(Protocol):

@@ -1,0 +1,90 @@
+"""The evidence on pairs as a data frame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from knockdag.results.pairs import PairTable, Status
+from knockdag.support.labels import Node
+from knockdag.support.resources import require_memory
+
+if TYPE_CHECKING:
+    from knockdag.results.discovery import Discovery
+
+_PAIRS_AT_ONCE = 1 << 20
+_BYTES_PER_PAIR = 120  # Eleven columns, the ranking, and one column in transit.
+
+
+def arc_frame(found: Discovery) -> pd.DataFrame:
+    columns = _columns(found.arc_table, _labels(found.nodes), found.pairs.stability is not None)
+    return pd.DataFrame(columns, copy=False)
+
+
+def all_pairs_frame(found: Discovery) -> pd.DataFrame:
+    npairs = len(found.nodes) * (len(found.nodes) - 1)
+    require_memory(
+        npairs * _BYTES_PER_PAIR,
+        f"a table of all {npairs:,} pairs",
+        "use to_frame() for the arcs and explain(source, target) for a single pair",
+    )
+    labels, stability = _labels(found.nodes), found.pairs.stability is not None
+    columns: dict[str, np.ndarray] = {}
+    filled = 0
+    for table in _all_tables(found):
+        for name, part in {**_columns(table, labels, stability), "arc": table.selected}.items():
+            if name not in columns:
+                columns[name] = np.empty(npairs, dtype=part.dtype)
+            columns[name][filled : filled + len(part)] = part
+        filled += len(table)
+    ranking = np.argsort(-columns["score"], kind="stable")
+    for name in columns:
+        columns[name] = columns[name][ranking]
+    return pd.DataFrame(columns, copy=False)
+
+
+def _all_tables(found: Discovery) -> Iterator[PairTable]:
+    listed, nnodes = found.pairs.ranked(), len(found.nodes)
+    yield listed
+    wanted = ~np.eye(nnodes, dtype=bool)
+    wanted[listed.source, listed.target] = False
+    step = max(_PAIRS_AT_ONCE // max(nnodes, 1), 1)
+    for start in range(0, nnodes, step):
+        source, target = np.nonzero(wanted[start : start + step])
+        if len(source):
+            yield found.other_pairs.table(source + start, target)
+
+
+def _objects(items: Iterable[object]) -> np.ndarray:
+    return np.fromiter(items, dtype=object)
+
+
+def _labels(nodes: Sequence[Node]) -> np.ndarray:
+    if all(type(node) is int and abs(node) < 1 << 63 for node in nodes):
+        return np.array(nodes, dtype=np.int64)
+    return _objects(nodes)
+
+
+def _columns(table: PairTable, labels: np.ndarray, stability: bool) -> dict[str, np.ndarray]:
+    held = np.full(len(table), -1) if table.held is None else table.held
+    used, place = np.unique(held, return_inverse=True)
+    held_sets = _objects(table.held_sets[i] if i >= 0 else frozenset() for i in used.tolist())
+    columns = {
+        "source": labels[table.source],
+        "target": labels[table.target],
+        "status": _objects(status.name.lower() for status in Status)[table.status],
+        "effect": table.effect.astype(float),
+        "pvalue": table.pvalue.astype(float),
+        "score": table.score.astype(float),
+        "held": held_sets[place],
+        "low": table.low.astype(float),
+        "high": table.high.astype(float),
+        "evidence": _objects(table.evidence_names)[table.evidence],
+    }
+    if stability:
+        known = table.stability
+        columns["stability"] = np.full(len(table), np.nan) if known is None else known.astype(float)
+    return columns
