@@ -97,6 +97,11 @@ def gauss_dag_parts(dag: Any) -> GaussParts:
     return GaussParts(list(dag._node_list), dag._weight_mat, dag._biases, dag.variances)
 
 
+def parents_in_order(dag: Any, node: Node) -> list[Node]:
+    """The parents as causaldag passes them to users' code; a copy of the set may differ."""
+    return list(dag._parents[node])
+
+
 class Conditional(NamedTuple):
     parents: list[Node]
     draw: Callable[[np.ndarray], np.ndarray]
@@ -110,9 +115,8 @@ def sample_dag_parts(dag: Any) -> dict[Node, Conditional]:
         raise InputError(
             f"the SampleDAG has no conditional for {listed(missing)}; call set_conditional for each"
         )
-    # A conditional gets its parents in the order of this very set, which a copy need not share.
     return {
-        plain(node): Conditional(list(dag._parents[node]), dag.conditionals[node])
+        plain(node): Conditional(parents_in_order(dag, node), dag.conditionals[node])
         for node in dag._node_list
     }
 

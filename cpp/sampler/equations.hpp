@@ -1,0 +1,62 @@
+// The equations of a linear Gaussian model: its rows and its exact means under interventions.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "support/parallel.hpp"
+
+namespace knockdag {
+
+// node = gain * (weighted sum of its parents) + intercept + sd * (standard normal noise)
+struct Mechanism {
+  double gain, intercept, sd;
+};
+
+// A mechanism that takes the place of a node's own.
+struct Intervention {
+  std::int32_t node;
+  Mechanism mechanism;
+  const double* values = nullptr;  // If set, the node's value in each row, whatever the mechanism.
+};
+
+// Many regimes: regime r holds the interventions from first[r] up to first[r + 1].
+struct Regimes {
+  std::vector<std::size_t> first;
+  std::vector<Intervention> interventions;
+};
+
+class Equations {
+ public:
+  struct Term {
+    std::int32_t parent;
+    double weight;
+  };
+
+  // Node j has the terms from first_term[j] up to first_term[j + 1]. `order` puts parents first.
+  Equations(std::vector<std::size_t> first_term, std::vector<Term> terms,
+            std::vector<Mechanism> mechanisms, std::vector<std::int32_t> order);
+
+  std::size_t size() const { return order_.size(); }
+
+  // Each fills a row-major matrix with one column a node, and says whether all of it is finite.
+  bool sample(const std::vector<Intervention>& interventions, std::uint64_t seed, std::size_t rows,
+              double* out, const Context& context) const;
+  bool means(const Regimes& regimes, double* out, const Context& context) const;
+
+ private:
+  struct MeanWorkspace;
+
+  double mean_of(std::int32_t node, const Mechanism& mechanism, const double* means) const;
+  void update_means(MeanWorkspace& workspace, double* means) const;
+
+  std::vector<std::size_t> first_term_;
+  std::vector<Term> terms_;
+  std::vector<Mechanism> mechanisms_;
+  std::vector<std::int32_t> order_, rank_;
+  std::vector<std::vector<std::int32_t>> child_ranks_;
+  std::vector<double> resting_means_;
+};
+
+}  // namespace knockdag

@@ -1,0 +1,108 @@
+"""What a learner needs of anything that it experiments on."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from knockdag.screen import Regime
+from knockdag.support.checks import InputError
+from knockdag.support.labels import Node, NodeIndex, listed
+
+# For each target, a value or one of causaldag's interventions.
+Do: TypeAlias = Mapping[Node, Any]
+Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
+
+# There is one global generator, so there is one lock on it.
+_GLOBAL_GENERATOR = threading.RLock()
+
+
+class System(ABC):
+    """Something that gives rows under interventions.
+
+    A system whose population means are known also has `means_of(regimes, *, threads=None)`.
+    """
+
+    index: NodeIndex
+    nodes: tuple[Node, ...]
+
+    def __init__(self, index: NodeIndex) -> None:
+        if not index:
+            raise InputError("the system has no nodes; give it at least one")
+        self.index, self.nodes = index, tuple(index)
+
+    @abstractmethod
+    def sample(self, nsamples: int, do: Do | None = None, *, seed: Seed = None) -> np.ndarray:
+        """`nsamples` rows with the nodes in `do` intervened on, one column for each node."""
+
+
+def settings_of(do: Do | None) -> dict[Node, Any]:
+    if isinstance(do, Regime):
+        return do.to_dict()
+    if do is not None and not isinstance(do, dict | Mapping):
+        raise InputError(f"do is {do!r}; give a dict from each target to its value")
+    return dict(do or {})
+
+
+def experiment_name(do: Do) -> str:
+    settings = ", ".join(f"{node}={setting}" for node, setting in do.items())
+    return f"the experiment do({settings})" if do else "the control experiment"
+
+
+def require_finite(rows: np.ndarray, nodes: Sequence[Node], do: Do) -> None:
+    if not (finite := np.isfinite(rows)).all():
+        bad = [nodes[column] for column in np.flatnonzero(~finite.all(axis=0))]
+        raise InputError(
+            f"{experiment_name(do)} gave NaN or infinity for {listed(bad)}; "
+            "every value must be a finite number"
+        )
+
+
+def column_of(values: object, nsamples: int, node: Node, do: Do) -> np.ndarray:
+    """What a user's function drew for one node, as one number for each row."""
+    column = np.asarray(values)
+    if column.dtype.kind not in "biuf" or column.shape not in ((), (nsamples,), (nsamples, 1)):
+        raise InputError(
+            f"in {experiment_name(do)}, the function for {node!r} returned {column.dtype} values "
+            f"of shape {column.shape}; return one number for each of the {nsamples} rows"
+        )
+    if column.ndim == 0 and nsamples > 1:
+        raise InputError(
+            f"in {experiment_name(do)}, the function for {node!r} returned a single number; "
+            f"return one for each of the {nsamples} rows, as in np.random.normal(size=len(parents))"
+        )
+    return column.astype(np.float64).reshape(-1)
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"seed is {seed!r}; give a whole number, at least 0, or None") from error
+
+
+def seed_word(seed: Seed) -> int:
+    """The seed as 64 bits. The usual case makes no generator, which costs more than few rows."""
+    if isinstance(seed, int | np.integer) and 0 <= seed < 1 << 64:
+        return int(seed)
+    return int(generator(seed).integers(1 << 64, dtype=np.uint64))
+
+
+@contextlib.contextmanager
+def global_generators_seeded(word: int) -> Iterator[None]:
+    """Seed numpy's and Python's global generators for users' code, and then put them back."""
+    with _GLOBAL_GENERATOR:
+        numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()
+        np.random.seed([word >> 32, word & 0xFFFFFFFF])
+        random.seed(f"knockdag {word}")  # The same number would give both the same stream.
+        try:
+            yield
+        finally:
+            np.random.set_state(numpy_state)
+            random.setstate(python_state)
