@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from knockdag.screen import Group, Regime, Screen
+from knockdag import _core
+from knockdag.changes.noise import noise_prior
+from knockdag.changes.pairing import Pairings, once_per_screen, places_of
+from knockdag.changes.samples import custom_z, distribution_z
+from knockdag.screen import CONTROL, Moments, Regime, Screen
+from knockdag.support.checks import InputError
+from knockdag.support.resources import require_memory, thread_count
 
 # A user's own test takes the two samples of one node, and returns a p-value or a scipy result.
 ChangeTest: TypeAlias = (
     Literal["means", "student", "distribution"] | Callable[[np.ndarray, np.ndarray], object]
 )
+_NAMES = ("means", "student", "distribution")
 
-CERTAIN = 1e6
+CERTAIN: float = _core.CERTAIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +51,85 @@ def compare_regimes(
     *,
     threads: int | None = None,
 ) -> Changes:
-    """Test each of `moved` against the regime at the same place in `bases`."""
-    first = screen.moments([screen.position(Group(regime)) for regime in bases])
-    second = screen.moments([screen.position(Group(regime)) for regime in moved])
-    difference = second.mean - first.mean
-    zero = np.broadcast_to(0.0, difference.shape)
+    """Test each of `moved` against the regime at the same place in `bases`, within batches."""
+    check_test(test, exact=screen.exact)
+    threads = thread_count(threads)
+    require_memory(
+        8 * (2 if screen.exact else 4) * len(moved) * len(screen.nodes),
+        f"comparing {len(moved):,} regimes on {len(screen.nodes):,} nodes",
+        "use fewer variables",
+    )
+    pairings = Pairings.of(screen, bases, moved)
+    moments, pairs = _summaries_for(screen, pairings)
     if screen.exact:
-        return Changes(difference, zero, np.sign(difference) * CERTAIN, zero)
-    stderr = np.sqrt(first.sample_variance / first.count + second.sample_variance / second.count)
-    z = np.divide(difference, stderr, out=np.sign(difference) * CERTAIN, where=stderr > 0)
-    return Changes(difference, stderr, z, zero)
+        difference, z = _core.compare_exact(moments.mean, _units(screen), pairs, threads)
+        zero = np.broadcast_to(0.0, z.shape)
+        return Changes(difference, zero, z, zero)
+
+    student = test == "student"
+    small = not student and _has_few_rows(moments, pairs)
+    prior = noise_prior(screen) if small else None
+    changes = Changes(*_core.compare_summaries(moments.arrays, pairs, student, prior, threads))
+    if small:
+        _trust_set_values(screen, moved, changes)
+    if test in ("means", "student"):
+        return changes
+    if callable(test):
+        size = custom_z(screen, pairings, test)
+    else:
+        size = distribution_z(screen, pairings, changes.z, changes.shape_z, threads)
+    z = np.where(changes.difference < 0, -size, size)
+    return Changes(changes.difference, changes.stderr, z, np.broadcast_to(0.0, z.shape))
+
+
+def check_test(test: object, *, exact: bool = False) -> None:
+    """Refuse a test that does not exist, or that exact means cannot serve."""
+    if not callable(test) and not (isinstance(test, str) and test in _NAMES):
+        raise InputError(
+            f"test is {test!r}; give one of {', '.join(map(repr, _NAMES))}, "
+            "or a function of two samples that returns a p-value"
+        )
+    if exact and test not in ("means", "student"):
+        raise InputError(
+            f"test is {test!r}, which needs rows, and exact means have none; "
+            "use test='means', or sample the system"
+        )
+
+
+def _summaries_for(screen: Screen, pairings: Pairings) -> tuple[Moments, Pairings]:
+    used, pairs = pairings.compacted()
+    # Asking for every group spares the copy, where the screen was made in one piece.
+    if 4 * len(used) >= 3 * len(screen):
+        return screen.moments(), pairings
+    return screen.moments(used), pairs
+
+
+def _has_few_rows(moments: Moments, pairs: Pairings) -> bool:
+    """Whether, for some node, a regime may have too few rows to do without the others' help."""
+    fewest = moments.count.min(axis=1, initial=_core.AMPLE_ROWS)
+    if (fewest == _core.AMPLE_ROWS).all():
+        return False
+    totals = np.append(0, np.minimum(fewest[pairs.first], fewest[pairs.second]).cumsum())
+    return bool((np.diff(totals[pairs.start]) < _core.AMPLE_ROWS).any())
+
+
+def _trust_set_values(screen: Screen, moved: Sequence[Regime], changes: Changes) -> None:
+    """Two small constant groups may be chance ties, but not where the node was set to a number."""
+    doubted = (changes.stderr == 0) & (changes.difference != 0) & (abs(changes.z) < CERTAIN)
+    for row, column in np.argwhere(doubted):
+        if isinstance(moved[row].get(screen.nodes[column]), Real):
+            changes.z[row, column] = np.copysign(CERTAIN, changes.difference[row, column])
+
+
+@once_per_screen
+def _units(screen: Screen) -> np.ndarray:
+    """A magnitude for each node, against which a mean near zero is seen to be rounding."""
+    places = places_of(screen)
+    control = screen.moments(list(places.get(CONTROL, {}).values())).mean
+    units = abs(control).max(axis=0, initial=0)
+    for regime in places:
+        if len(regime) == 1:
+            ((node, value),) = regime.items()
+            if isinstance(value, Real) and node in screen.index:
+                units[screen.index[node]] = max(units[screen.index[node]], abs(value))
+    return units

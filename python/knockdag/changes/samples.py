@@ -1,0 +1,106 @@
+"""Tests that need the rows themselves: of the whole distribution, and the user's own."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from numbers import Real
+
+import numpy as np
+from scipy import special
+
+from knockdag import _core
+from knockdag.changes.pairing import Pairings
+from knockdag.screen import Chunk, Screen
+from knockdag.support.checks import InputError
+
+_BLOCK_VALUES = 1 << 25
+
+# How the level of the distribution test is shared among its parts.
+_MEANS_SHARE, _SHAPE_SHARE, _RANKS_SHARE = 0.5, 0.1, 0.4
+
+
+def distribution_z(
+    screen: Screen, pairings: Pairings, means_z: np.ndarray, shape_z: np.ndarray, threads: int
+) -> np.ndarray:
+    """|z| of the strongest among the mean, the moments and the ranks, by Bonferroni's rule."""
+    used, pairs = pairings.compacted()
+    ranks_z = np.zeros_like(means_z)
+    for nodes, columns, bounds in _columns_of(screen, used):
+        for begin, end in itertools.pairwise(bounds):
+            columns[:, begin:end].sort(axis=1)
+        ranks_z[:, nodes] = _core.compare_ranks(columns, bounds, pairs, threads)
+    parts = (
+        (means_z, _MEANS_SHARE),
+        (shape_z, _SHAPE_SHARE),
+        (ranks_z, _RANKS_SHARE / _core.RANK_SCORES),
+    )
+    tails = (special.log_ndtr(-abs(z)) - np.log(share) for z, share in parts)
+    z = np.maximum(-special.ndtri_exp(np.minimum(functools.reduce(np.minimum, tails), 0)), 0)
+    return np.where(abs(means_z) == _core.CERTAIN, _core.CERTAIN, z)
+
+
+def custom_z(
+    screen: Screen, pairings: Pairings, test: Callable[[np.ndarray, np.ndarray], object]
+) -> np.ndarray:
+    """|z| of the user's test. Batches are tested one by one, and combined by Fisher's method."""
+    used, pairs = pairings.compacted()
+    shape = (len(pairs.start) - 1, len(screen.nodes))
+    surprise, nbatches = np.zeros(shape), np.zeros(shape)
+    owner = np.repeat(np.arange(shape[0]), np.diff(pairs.start))
+    for nodes, columns, bounds in _columns_of(screen, used):
+        for node, column in enumerate(columns, nodes.start):
+            samples = [part[~np.isnan(part)] for part in np.split(column, bounds[1:-1])]
+            for row, first, second in zip(owner, pairs.first, pairs.second, strict=True):
+                pvalue = _pvalue(test, samples[first], samples[second], screen.nodes[node])
+                if not np.isnan(pvalue):
+                    surprise[row, node] -= np.log(max(pvalue, 1e-300))
+                    nbatches[row, node] += 1
+    combined = np.where(nbatches > 0, special.gammaincc(nbatches, surprise), np.nan)
+    return abs(special.ndtri(np.maximum(combined, 1e-300) / 2))
+
+
+def _pvalue(
+    test: Callable[[np.ndarray, np.ndarray], object],
+    first: np.ndarray,
+    second: np.ndarray,
+    node: object,
+) -> float:
+    if not len(first) or not len(second):
+        return np.nan
+    if (first == first[0]).all() and (second == first[0]).all():
+        return 1.0  # A held node; most tests are undefined here.
+    result = test(first.copy(), second.copy())
+    pvalue = getattr(result, "pvalue", result)
+    if isinstance(pvalue, np.ndarray) and pvalue.size == 1:
+        pvalue = pvalue.item()
+    if isinstance(pvalue, bool) or not isinstance(pvalue, Real) or pvalue < 0 or float(pvalue) > 1:
+        raise InputError(
+            f"the test returned {result!r} for {node!r}; return a p-value from 0 to 1, "
+            "or a result with a pvalue, as scipy.stats does"
+        )
+    return float(pvalue)
+
+
+def _columns_of(screen: Screen, used: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """For a block of nodes at a time: a nodes × rows copy, by group, and the groups' bounds."""
+    if not len(used):
+        return
+    # Missing values can hide some rows from this count, which only sets the size of a block.
+    nrows = screen.moments(used).count.max(axis=1, initial=1).sum()
+    step = max(int(_BLOCK_VALUES // nrows), 1)
+    for start in range(0, len(screen.nodes), step):
+        nodes = slice(start, start + step)
+        pick = functools.partial(_pick, used=used, nodes=nodes)
+        chunks = screen.reduce_rows(pick, operator.iadd, used.tolist())
+        groups = np.concatenate([chunk.groups for chunk in chunks])
+        order = np.argsort(groups, kind="stable")
+        columns = np.concatenate([chunk.values for chunk in chunks])[order].T.copy()
+        yield nodes, columns, np.append(groups[order].searchsorted(used), len(groups))
+
+
+def _pick(chunk: Chunk, used: np.ndarray, nodes: slice) -> list[Chunk]:
+    wanted = np.isin(chunk.groups, used)
+    return [Chunk(chunk.values[wanted, nodes], chunk.groups[wanted])]
