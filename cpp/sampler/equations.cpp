@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bitset>
 #include <cmath>
+#include <limits>
 #include <memory>
 #include <stdexcept>
 #include <utility>
@@ -17,31 +18,34 @@ namespace {
 // Less work than this, counted in nodes and arcs, does not repay starting a thread.
 constexpr std::size_t kWorkPerRun = 1 << 18;
 
+KNOCKDAG_VECTORISED
 bool all_finite(const double* values, std::size_t count) {
-  return std::all_of(values, values + count, [](double value) { return std::isfinite(value); });
+  std::uint64_t others = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    others += !(std::fabs(values[i]) <= std::numeric_limits<double>::max());
+  }
+  return others == 0;
 }
 
-// Turns a tile of noise into values, for the nodes from `node` up to `end`. Adds a NaN to
-// `overflow` if a value is not finite.
+inline void add_scaled(double* __restrict sum, double weight, const double* __restrict values) {
+#pragma GCC unroll 2
+  for (std::size_t lane = 0; lane < kLanes; ++lane) sum[lane] += weight * values[lane];
+}
+
+// Turns a tile of noise into values, for the nodes from `node` up to `end`.
 KNOCKDAG_VECTORISED
 void substitute(const std::int32_t* node, const std::int32_t* end, const std::size_t* first_term,
-                const Equations::Term* terms, const Mechanism* mechanisms, double* tile,
-                double* __restrict overflow) {
+                const Equations::Term* terms, const Mechanism* mechanisms, double* tile) {
   for (; node != end; ++node) {
     const Mechanism mechanism = mechanisms[*node];
-    double sum[kLanes] = {};
-    const std::size_t last = mechanism.gain == 0 ? 0 : first_term[*node + 1];
-    for (std::size_t term = first_term[*node]; term < last; ++term) {
-      const double* parent = tile + terms[term].parent * kLanes;
-      const double weight = terms[term].weight;
-#pragma GCC unroll 1
-      for (std::size_t lane = 0; lane < kLanes; ++lane) sum[lane] += weight * parent[lane];
-    }
     double* own = tile + *node * kLanes;
-#pragma GCC unroll 1
+#pragma GCC unroll 1  // Unrolled first, these loops are not vectorised.
     for (std::size_t lane = 0; lane < kLanes; ++lane) {
-      own[lane] = mechanism.gain * sum[lane] + mechanism.intercept + mechanism.sd * own[lane];
-      overflow[lane] += own[lane] * 0;
+      own[lane] = mechanism.intercept + mechanism.sd * own[lane];
+    }
+    if (mechanism.gain == 0) continue;
+    for (std::size_t term = first_term[*node]; term < first_term[*node + 1]; ++term) {
+      add_scaled(own, mechanism.gain * terms[term].weight, tile + terms[term].parent * kLanes);
     }
   }
 }
@@ -105,10 +109,9 @@ bool Equations::sample(const std::vector<Intervention>& interventions, std::uint
       if (!intervention.values) continue;
       std::copy_n(intervention.values + first_row, count, tile + intervention.node * kLanes);
     }
-    double overflow[kLanes] = {};
     substitute(order_.data(), order_.data() + size(), first_term_.data(), terms_.data(),
-               mechanisms.data(), tile, overflow);
-    if (!all_finite(overflow, count)) finite = false;
+               mechanisms.data(), tile);
+    if (!all_finite(tile, size() * kLanes)) finite = false;
     write_rows(tile, size(), count, out + first_row * size());
   });
   return finite;

@@ -40,7 +40,7 @@ class Equations {
 
   std::size_t size() const { return order_.size(); }
 
-  // Each fills a row-major matrix with one column a node, and says whether all of it is finite.
+  // Each fills a row-major matrix with one column a node, and is false if it may not be finite.
   bool sample(const std::vector<Intervention>& interventions, std::uint64_t seed, std::size_t rows,
               double* out, const Context& context) const;
   bool means(const Regimes& regimes, double* out, const Context& context) const;

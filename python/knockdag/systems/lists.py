@@ -1,0 +1,150 @@
+"""Arc lists and node lists: small tables that are found by the names in their header."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from knockdag.support.checks import InputError
+from knockdag.support.labels import Arc
+
+_ENDS = [
+    ("source", "target"),
+    ("from", "to"),
+    ("parent", "child"),
+    ("cause", "effect"),
+    ("regulator", "target"),
+]
+_WEIGHTS = ["weight", "coefficient", "effect"]
+_SEPARATORS = ",;\t| "
+_LONGEST_TITLE = 50
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+class _Table(NamedTuple):
+    names: list[str]
+    rows: dict[int, list[str]]  # By line number.
+
+    def column(self, name: str) -> dict[int, str]:
+        if self.names.count(name) > 1:
+            raise InputError(f"two columns are named {name!r}; remove or rename one")
+        at = self.names.index(name)
+        for line, cells in self.rows.items():
+            if len(cells) <= at or not cells[at]:
+                raise InputError(f"line {line} has no {name}; fill it in or remove the line")
+        return {line: cells[at] for line, cells in self.rows.items()}
+
+    def numbers(self, name: str) -> list[float]:
+        cells = self.column(name)
+        with_comma = {line: cell for line, cell in cells.items() if "," in cell}
+        with_point = any("." in cell for cell in cells.values())
+        unclear = [line for line, cell in with_comma.items() if _THOUSANDS.fullmatch(cell)]
+        if unclear and (with_point or len(unclear) == len(with_comma)):
+            raise InputError(
+                f"line {unclear[0]} has the {name} {cells[unclear[0]]!r}, in which the comma may "
+                "mark decimals or thousands; write it with a point or without a mark"
+            )
+        for line, cell in cells.items():
+            if not math.isfinite(_number(cell)):
+                raise InputError(f"line {line} has the {name} {cell!r}; give a finite number")
+        return [_number(cell) for cell in cells.values()]
+
+
+def read_arc_list(text: str) -> dict[Arc, Any]:
+    """Each arc with its weight, or with None if the list has no weights."""
+    table = _find_table(text, lambda names: any(set(ends) <= set(names) for ends in _ENDS))
+    if table is None:
+        raise InputError(
+            "found no header that names a source and a target; begin with the line "
+            "source,target,weight or source,target"
+        )
+    ends = next(ends for ends in _ENDS if set(ends) <= set(table.names))
+    sources, targets = map(table.column, ends)
+    weight = next((name for name in _WEIGHTS if name in table.names and name not in ends), None)
+    if weight is None:
+        _refuse_unused_numbers(table, ends)
+    weights: dict[Arc, Any] = {}
+    values = table.numbers(weight) if weight else [None] * len(sources)
+    for line, value in zip(sources, values, strict=True):
+        source, target = arc = sources[line], targets[line]
+        if source == target:
+            raise InputError(f"line {line} has an arc from {source!r} to itself; remove it")
+        if weights.setdefault(arc, value) != value:
+            raise InputError(
+                f"line {line} gives {source!r} -> {target!r} a second weight; keep one"
+            )
+    return weights
+
+
+def read_node_list(text: str) -> dict[str, Any]:
+    """The `nodes`, and the `intercepts` and `noise_sd` where given, as LinearModel takes them."""
+    table = _find_table(text, lambda names: "node" in names)
+    if table is None:
+        raise InputError("found no header that names a column node; begin with the line node")
+    options: dict[str, Any] = {"nodes": list(dict.fromkeys(table.column("node").values()))}
+    if len(options["nodes"]) < len(table.rows):
+        raise InputError("a node is listed twice; list each once")
+    for column, option in (("intercept", "intercepts"), ("noise_sd", "noise_sd")):
+        if column in table.names:
+            options[option] = table.numbers(column)
+    return options
+
+
+def _number(cell: str) -> float:
+    try:
+        return math.nan if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return math.nan
+
+
+def _refuse_unused_numbers(table: _Table, ends: tuple[str, str]) -> None:
+    """Weights under an unknown name must not be replaced by random ones."""
+    for cells in table.rows.values():
+        for name, cell in zip(table.names, cells, strict=False):
+            if name and name not in ends and math.isfinite(_number(cell)):
+                raise InputError(
+                    f"the column {name!r} holds numbers, and no column is named weight; rename it "
+                    "to weight, or remove it to get random weights"
+                )
+
+
+def _find_table(text: str, is_header: Callable[[list[str]], bool]) -> _Table | None:
+    for separator in _SEPARATORS:
+        lines = _split(text, separator)
+        for _, cells in itertools.islice(lines, _LONGEST_TITLE):
+            if is_header(names := [cell.lstrip("# ").casefold() for cell in cells]):
+                return _Table(names, dict(_body(lines, cells)))
+    return None
+
+
+def _body(
+    lines: Iterator[tuple[int, list[str]]], header: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    width = max(at for at, name in enumerate(header) if name) + 1
+    for line, cells in lines:
+        if any(cells[width:]):
+            raise InputError(
+                f"line {line} has more cells than the header; name every column, and put quotes "
+                "around a cell that holds the separator"
+            )
+        if any("\n" in cell for cell in cells):
+            raise InputError(f"a quote runs over a line break into line {line}; close the quote")
+        is_comment = cells[0].startswith("# ")
+        if cells != header and not is_comment:
+            yield line, cells
+
+
+def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The number and the cells of each line that is not empty."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(cells := [cell.strip() for cell in cells]):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num} cannot be read ({error}); correct it") from None
