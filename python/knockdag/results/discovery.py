@@ -2,27 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from knockdag.results import views
 from knockdag.results.pairs import OtherPairs, PairTable
 from knockdag.screen import Screen
-from knockdag.support.labels import Arc, Node
+from knockdag.support.checks import InputError
+from knockdag.support.labels import Arc, Node, NodeIndex
 from knockdag.support.resources import require_memory
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
+    from knockdag.outputs.files import PathLike
     from knockdag.systems import LinearModel
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Discovery:
-    """A learned graph, with the evidence for and against each arc."""
+    """A learned graph, with the evidence for and against each arc.
+
+    Every learner returns one. It cannot be changed, and can be pickled.
+
+    Examples
+    --------
+    >>> import knockdag as kd
+    >>> model = kd.LinearModel([[0, 0.8, 0], [0, 0, -0.5], [0, 0, 0]], nodes=["a", "b", "c"])
+    >>> found = kd.kric(model, k=2, seed=0)
+    >>> sorted(found.arcs)
+    [('a', 'b'), ('b', 'c')]
+    >>> found.explain("a", "c").splitlines()[0]
+    'a -> c is absent: no direct effect was found.'
+    """
 
     method: str
     nodes: tuple[Node, ...]  # The measured nodes, then any unmeasured targets.
@@ -37,6 +56,16 @@ class Discovery:
     notes: tuple[str, ...] = ()  # Sentences that the reader of the result should see.
     model: LinearModel | None = None  # The fitted equations, where the learner has them.
 
+    def __post_init__(self) -> None:
+        frozen = {
+            "nodes": tuple(self.nodes),
+            "feedback": tuple(map(frozenset, self.feedback)),
+            "confounded": frozenset(map(frozenset, self.confounded)),
+            "unmoved": frozenset(self.unmoved),
+            "notes": tuple(self.notes),
+        }
+        vars(self).update(frozen)
+
     @cached_property
     def arcs(self) -> frozenset[Arc]:
         """The (source, target) pairs. An undirected pair is there in both directions."""
@@ -46,6 +75,24 @@ class Discovery:
     def arc_table(self) -> PairTable:
         """The entries of `pairs` that are arcs, from the highest score to the lowest."""
         return self.pairs.take(self.pairs.selected).ranked()
+
+    def entry(self, source: Node, target: Node) -> PairTable:
+        """The evidence on one pair, as a table of one entry."""
+        ((tail, head),) = NodeIndex(self.nodes).arcs([(source, target)], "the arc")
+        listed = (self.pairs.source == tail) & (self.pairs.target == head)
+        if listed.any():
+            return self.pairs.take(listed)
+        return self.other_pairs.table(np.array([tail], np.intp), np.array([head], np.intp))
+
+    def explain(self, source: Node, target: Node) -> str:
+        """The evidence for or against the arc from `source` to `target`, in sentences."""
+        from knockdag.results.explanation import explain
+
+        return explain(self, source, target)
+
+    def summary(self) -> str:
+        """A few lines: the counts, the loops and hidden causes, and the learner's notes."""
+        return "\n".join([views.headline(self), *views.remarks(self)])
 
     def to_frame(self, *, all_pairs: bool = False) -> pd.DataFrame:
         """A table with a row for each arc, from the highest score to the lowest.
@@ -93,15 +140,97 @@ class Discovery:
 
         It is a numpy array, or with `sparse` a `scipy.sparse.csr_array`.
         """
-        from scipy.sparse import csr_array
-
-        arcs, nnodes = self.arc_table, len(self.nodes)
-        ones = np.ones(len(arcs), dtype=int)
-        matrix = csr_array((ones, (arcs.source, arcs.target)), shape=(nnodes, nnodes))
+        nnodes = len(self.nodes)
+        matrix = self.arc_table.matrix(nnodes)
         if sparse:
             return matrix
         require_memory(8 * nnodes**2, f"a matrix of {nnodes:,} nodes", "pass sparse=True")
         return matrix.toarray()
+
+    def to_model(self) -> LinearModel:
+        """The fitted linear equations of the measured nodes, as a `LinearModel`."""
+        if self.model is None:
+            raise InputError(
+                f"this result of {self.method} has no fitted equations; kd.learn fits them, "
+                "given a table or the result's screen"
+            )
+        return self.model
+
+    def to_gauss_dag(self, *, numbered: bool = False) -> Any:
+        """The fitted linear equations as a `causaldag.GaussDAG`.
+
+        causaldag can sample only from nodes 0, 1, 2, ...; `numbered=True` labels them so.
+        """
+        return self.to_model().to_gauss_dag(numbered=numbered)
+
+    def predict(self, do: Mapping[Node, Any] | None = None) -> pd.Series:
+        """The mean of each node under the intervention `do`, by the fitted equations.
+
+        `do` maps nodes to values or to causaldag's interventions; without it, the means are those
+        of the control.
+        """
+        import pandas as pd
+
+        model = self.to_model()
+        return pd.Series(model.means(do), pd.Index(model.nodes, tupleize_cols=False), name="mean")
+
+    def plot(
+        self,
+        truth: object = None,
+        *,
+        node: Node | None = None,
+        steps: int = 1,
+        max_arcs: int = 250,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the graph in layers: the line shows an arc's status, its colour and head the sign.
+
+        Parameters
+        ----------
+        truth : graph, optional
+            Anything that `compare` takes. Extra, reversed and missing arcs are marked.
+        node : label, optional
+            Draw only the nodes within `steps` arcs of this one.
+        max_arcs : int
+            The most arcs to draw. Of a larger graph, the neighbourhood of the busiest node is
+            drawn, and the title says so.
+        ax : matplotlib Axes, optional
+            By default, a new figure of a fitting size. Save it with `ax.figure.savefig`.
+        """
+        from knockdag.outputs.pictures.graph import plot_graph
+
+        return plot_graph(self, truth=truth, node=node, steps=steps, max_arcs=max_arcs, ax=ax)
+
+    def plot_changes(self, nodes: Iterable[Node] | None = None, *, ax: Axes | None = None) -> Axes:
+        """A heat map of how each single intervention changed each node, with the arcs marked.
+
+        It shows `nodes`; by default all, or the 60 with the most arcs.
+        """
+        from knockdag.outputs.pictures.changes import plot_changes
+
+        return plot_changes(self, nodes, ax=ax)
+
+    def plot_evidence(self, source: Node, target: Node) -> Figure:
+        """Draw the regimes that `explain` cites, and the change in the target between them."""
+        from knockdag.outputs.pictures.evidence import plot_evidence
+
+        return plot_evidence(self, source, target)
+
+    def write(self, path: PathLike, *, truth: object = None) -> None:
+        """Write a file, whole or not at all, in the format of its suffix.
+
+        `.csv` and `.tsv` hold the arc table; `.graphml` and `.dot` the graph; `.png`, `.svg` and
+        `.pdf` its picture, with the errors against `truth` marked; and `.html` the report.
+        """
+        from knockdag.outputs import write_result
+
+        write_result(self, path, truth=truth)
+
+    def __repr__(self) -> str:
+        return views.text_view(self)
+
+    def _repr_html_(self) -> str:
+        return views.html_view(self)
 
     def _labelled(self, table: PairTable) -> list[Arc]:
         ends = zip(table.source.tolist(), table.target.tolist(), strict=True)

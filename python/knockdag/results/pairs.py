@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from knockdag.support.labels import Node
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Status(IntEnum):
@@ -54,6 +57,9 @@ class PairTable:
             view = column.view()
             view.flags.writeable = False
             object.__setattr__(self, name, view)
+        for name in ("evidence_names", "held_sets"):
+            if isinstance(items := getattr(self, name), list):
+                object.__setattr__(self, name, tuple(items))
 
     def __reduce__(self) -> tuple[type[PairTable], tuple[object, ...]]:
         # Unpickled arrays are writable, so they pass through the constructor again.
@@ -64,11 +70,18 @@ class PairTable:
 
     def take(self, entries: np.ndarray) -> PairTable:
         """The entries at these places, or under this mask."""
-        return replace(self, **{name: column[entries] for name, column in self._columns().items()})  # type: ignore[arg-type]
+        return replace(self, **{name: column[entries] for name, column in self._columns().items()})
 
     def ranked(self) -> PairTable:
         """The entries from the highest score to the lowest."""
         return self.take(np.lexsort((self.target, self.source, -self.score)))
+
+    def matrix(self, nnodes: int) -> csr_array:
+        """The adjacency matrix of the entries."""
+        from scipy.sparse import csr_array
+
+        ones = np.ones(len(self), dtype=int)
+        return csr_array((ones, (self.source, self.target)), shape=(nnodes, nnodes))
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}

@@ -1,0 +1,52 @@
+"""The graph as GraphML and as DOT."""
+
+from __future__ import annotations
+
+import io
+
+from knockdag.outputs.styles import LINES, NODE_FILL, SIGNS, drawn_arcs, signs
+from knockdag.results import Discovery, Status
+from knockdag.results.wording import display_names, printable
+
+
+def graphml(found: Discovery) -> bytes:
+    import networkx as nx
+
+    names = dict(zip(found.nodes, display_names(found.nodes), strict=True))
+    graph: nx.DiGraph = nx.DiGraph(method=found.method)
+    graph.add_nodes_from(names.values())
+    for source, target, columns in found.to_nx().edges(data=True):
+        # Other programs spell NaN and infinity in other ways than Python does.
+        known = {
+            name: printable(value) if isinstance(value, str) else min(max(value, -1e308), 1e308)
+            for name, value in columns.items()
+            if value == value
+        }
+        graph.add_edge(names[source], names[target], **known)
+    content = io.BytesIO()
+    nx.write_graphml(graph, content, named_key_ids=True)
+    return content.getvalue()
+
+
+def dot(found: Discovery) -> bytes:
+    names = [_quoted(name) for name in display_names(found.nodes)]
+    lines = [
+        "digraph {",
+        f'  node [shape=box, style="rounded,filled", fillcolor="{NODE_FILL}", fontname=Helvetica];',
+        # Graphviz reads entities such as &lt; in a label, but not in a name.
+        *(f"  {name} [label={name.replace('&', '&amp;')}];" for name in names),
+    ]
+    arcs = drawn_arcs(found.arc_table)
+    for entry, sign in enumerate(signs(arcs)):
+        status = Status(arcs.status[entry])
+        head = "dir=none" if status == Status.UNDIRECTED else f"arrowhead={SIGNS[sign].head}"
+        lines.append(
+            f"  {names[arcs.source[entry]]} -> {names[arcs.target[entry]]} "
+            f'[status={status.name.lower()}, effect="{arcs.effect[entry]:.6g}", '
+            f'style={LINES[status].dot_style}, color="{SIGNS[sign].colour}", {head}];'
+        )
+    return "\n".join([*lines, "}\n"]).encode()
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

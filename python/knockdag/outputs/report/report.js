@@ -1,0 +1,175 @@
+// Users' text enters the page through textContent alone, and only one page of rows at a time.
+"use strict";
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const PAGE_ROWS = 25;
+const MOST_NEIGHBOURS = 25;
+const collator = new Intl.Collator(undefined, { numeric: true });
+const arcColumn = (name) => data.arcs.find((column) => column.name === name).cells;
+
+function add(parent, tag, attributes = {}, text = "") {
+  const svg = tag === "svg" || parent instanceof SVGElement;
+  const element = svg
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.textContent = text;
+  return parent.appendChild(element);
+}
+
+// A table that can be searched, sorted and paged. nodeAt gives the node that a cell links to.
+function addTable(section, allColumns, nodeAt = () => undefined) {
+  const columns = allColumns.filter((column) => column.cells.some(Boolean));
+  if (!columns.length) return;
+  section.append(document.getElementById("table").content.cloneNode(true));
+  const find = (selector) => section.querySelector(selector);
+  const kind = (column) => (column.ranks ? { class: "number" } : {});
+  const order = columns[0].cells.map((_, row) => row);
+  const worded = columns.filter((column) => !column.ranks);
+  const texts = order.map((row) => worded.map((c) => c.cells[row]).join("\n").toLowerCase());
+  let rows = order;
+  let start = 0;
+
+  function show() {
+    const shown = rows.slice(start, start + PAGE_ROWS);
+    find("tbody").replaceChildren();
+    for (const row of shown) {
+      const line = add(find("tbody"), "tr");
+      for (const column of columns) {
+        const node = nodeAt(row, column.name);
+        const cell = add(line, "td", kind(column), node === undefined ? column.cells[row] : "");
+        if (node !== undefined) add(cell, "button", {}, column.cells[row]).onclick = () => visit(node);
+      }
+    }
+    const [first, last, total] = [start + 1, start + shown.length, rows.length].map((n) => n.toLocaleString("en"));
+    find("output").textContent = rows.length ? `${first} to ${last} of ${total}` : "No row matches";
+    find(".previous").disabled = start === 0;
+    find(".next").disabled = start + PAGE_ROWS >= rows.length;
+  }
+
+  // Rows in which every word fills a whole cell come first: G1 before G10.
+  function search() {
+    const words = find("input").value.toLowerCase().split(/\s+/).filter(Boolean);
+    const hits = order.filter((row) => words.every((word) => texts[row].includes(word)));
+    const exact = (row) => words.every((word) => `\n${texts[row]}\n`.includes(`\n${word}\n`));
+    rows = hits.filter(exact).concat(hits.filter((row) => !exact(row)));
+    start = 0;
+    show();
+  }
+
+  function sort(column, heading) {
+    const way = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+    for (const other of section.querySelectorAll("th")) other.removeAttribute("aria-sort");
+    heading.setAttribute("aria-sort", way > 0 ? "ascending" : "descending");
+    const { ranks, cells } = column;
+    order.sort((a, b) =>
+      ranks
+        ? (ranks[a] === null) - (ranks[b] === null) || way * (ranks[a] - ranks[b])
+        : way * collator.compare(cells[a], cells[b]),
+    );
+    search();
+  }
+
+  for (const column of columns) {
+    const heading = add(find("thead tr"), "th", kind(column));
+    add(heading, "button", {}, column.name).onclick = () => sort(column, heading);
+  }
+  find("input").oninput = search;
+  for (const [button, step] of [[".previous", -PAGE_ROWS], [".next", PAGE_ROWS]]) {
+    find(button).onclick = () => {
+      start += step;
+      show();
+    };
+  }
+  show();
+}
+
+function drawNode(svg, node, x, y, classes) {
+  const name = data.nodes[node];
+  const group = add(svg, "g", { class: classes });
+  add(group, "title", {}, name);
+  add(group, "rect", { x: x - 80, y: y - 12, width: 160, height: 24, rx: 7 });
+  add(group, "text", { x, y }, name.length > 20 ? `${name.slice(0, 10)}…${name.slice(-9)}` : name);
+  group.onclick = () => showNode(node);
+}
+
+function drawArc(svg, row, [x1, y1], [x2, y2], [labelX, labelY]) {
+  const status = arcColumn("status")[row];
+  const { colour, head } = data.signs[data.links[row][2]];
+  const headed = status !== "undirected";
+  const end = x2 - (headed ? (head === "tee" ? 3 : 9) : 0);
+  const middle = (x1 + end) / 2;
+  const group = add(svg, "g", { stroke: colour, "stroke-width": 1.5 });
+  add(group, "title", {}, data.arcs.filter((c) => c.cells[row]).map((c) => `${c.name}: ${c.cells[row]}`).join("\n"));
+  add(group, "path", {
+    d: `M${x1},${y1}h30C${middle},${y1} ${middle},${y2} ${end - 30},${y2}H${end}`,
+    fill: "none",
+    "stroke-dasharray": data.dashes[status].map((length) => 1.5 * length).join(" "),
+  });
+  const d = head === "tee" ? `M${end},${y2 - 5}v10h1v-10z` : `M${end},${y2 - 3.5}l8,3.5l-8,3.5z`;
+  if (headed) add(group, "path", { d, fill: head === "empty" ? "white" : colour });
+  const style = { fill: colour, stroke: "none", "font-size": 11, "text-anchor": "middle" };
+  add(group, "text", { x: labelX, y: labelY - 6, ...style }, arcColumn("effect")[row]);
+}
+
+// The node in the middle, its causes on the left and its effects on the right.
+function showNode(node) {
+  const statuses = arcColumn("status");
+  const all = [...data.links.keys()];
+  const undirected = (row) => statuses[row] === "undirected";
+  const causes = all.filter((row) => data.links[row][1] === node && !undirected(row));
+  const effects = all.filter((row) => data.links[row][0] === node);
+  const loose = effects.filter(undirected).length;
+  const longest = Math.max(causes.length, effects.length, 1);
+  const height = 30 * Math.min(longest, MOST_NEIGHBOURS) + 10;
+  const holder = document.getElementById("neighbours");
+  holder.replaceChildren();
+  const svg = add(holder, "svg", { viewBox: `0 0 860 ${height}`, role: "img" });
+  for (const [side, rows] of [causes, effects].entries()) {
+    const shown = rows.slice(0, MOST_NEIGHBOURS);
+    for (const [place, row] of shown.entries()) {
+      const offset = place - (shown.length - 1) / 2;
+      const y = height / 2 + 30 * offset;
+      const port = height / 2 + (18 * offset) / shown.length;
+      if (side) drawArc(svg, row, [510, port], [698, y], [668, y]);
+      else drawArc(svg, row, [162, y], [350, port], [184, y]);
+      drawNode(svg, data.links[row][side], side ? 778 : 82, y, "node");
+    }
+  }
+  drawNode(svg, node, 430, height / 2, "node focus");
+  document.getElementById("node-count").textContent =
+    `${data.nodes[node]}: ${causes.length} in, ${effects.length - loose} out` +
+    (loose ? `, ${loose} undirected` : "") +
+    (longest > MOST_NEIGHBOURS ? `; the ${MOST_NEIGHBOURS} strongest of each are drawn, and the table has all` : "");
+}
+
+function visit(node) {
+  showNode(node);
+  document.getElementById("node").scrollIntoView({ block: "start" });
+}
+
+const lowerNames = data.nodes.map((name) => name.toLowerCase());
+document.getElementById("node").oninput = ({ target: { value } }) => {
+  const typed = value.trim().toLowerCase();
+  const matches = document.getElementById("matches");
+  const close = data.nodes.filter((_, node) => lowerNames[node].includes(typed));
+  matches.replaceChildren();
+  for (const name of close.slice(0, 20)) add(matches, "option", { value: name });
+  const node = data.nodes.includes(value) ? data.nodes.indexOf(value) : lowerNames.indexOf(typed);
+  if (node >= 0) showNode(node);
+  else if (!close.length) document.getElementById("node-count").textContent = "No node has this name";
+};
+
+document.getElementById("overview").onclick = ({ target }) => {
+  const node = Number(target.closest('[id^="node-"], [id^="label-"]')?.id.split("-")[1]);
+  if (node < data.nodes.length) visit(node);
+};
+
+const ENDS = { source: 0, target: 1 };
+addTable(document.getElementById("arcs"), data.arcs, (row, name) => data.links[row][ENDS[name]]);
+addTable(document.getElementById("plan"), data.plan);
+addTable(document.getElementById("design"), data.regimes);
+
+const degrees = data.nodes.map(() => 0);
+for (const link of data.links) for (const end of [0, 1]) degrees[link[end]] += 1;
+if (degrees.length) showNode(degrees.reduce((best, degree, node) => (degree > degrees[best] ? node : best), 0));

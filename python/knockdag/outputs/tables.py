@@ -1,0 +1,70 @@
+"""Tables as CSV or TSV, in which a spreadsheet finds no formula."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import io
+import re
+import sys
+from collections.abc import Iterable, Set
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from knockdag.outputs.files import PathLike, check_destination, write_whole
+from knockdag.results.wording import joined
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def write_table(
+    frame: pd.DataFrame, path: PathLike | None = None, *, inputs: Iterable[PathLike] = ()
+) -> None:
+    """Write a table to `path`, or without one to standard output.
+
+    The file is UTF-8 CSV, or tab-separated if its name ends in `.tsv`. A set of nodes becomes
+    `A+B`, and an unknown number an empty cell. Text that a spreadsheet would run as a formula gets
+    a leading apostrophe. `inputs` are files that must not be overwritten.
+    """
+    if path is None:
+        sys.stdout.write(_delimited(frame, ","))
+        return
+    path = check_destination(path, inputs=inputs, suffixes=TABLE_SUFFIXES)
+    write_whole(path, _delimited(frame, "\t" if path.suffix.lower() == ".tsv" else ",").encode())
+
+
+def cell_text(value: Any) -> str:
+    """A label, a set of labels or a tuple of arcs, as a person would write it."""
+    if isinstance(value, Set):
+        return joined(value)
+    if isinstance(value, tuple) and all(isinstance(arc, tuple) and len(arc) == 2 for arc in value):
+        return "; ".join(f"{source} -> {target}" for source, target in value)
+    return "" if value is None or value != value else str(value)
+
+
+def _delimited(frame: pd.DataFrame, delimiter: str) -> str:
+    inert = functools.lru_cache(maxsize=None, typed=True)(_inert)  # Labels repeat many times.
+    columns = [
+        map(inert, column)
+        if column.dtype.kind == "O"
+        else column.astype(object).where(column.notna(), "")
+        for _, column in frame.items()
+    ]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(map(inert, frame.columns))
+    writer.writerows(zip(*columns, strict=True))
+    return text.getvalue()
+
+
+def _inert(value: object) -> str:
+    text = cell_text(value)
+    if _FORMULA.match(text) and not isinstance(value, Real) and not _NUMBER.fullmatch(text):
+        text = f"'{text}"
+    return text.replace("\r\n", "\n").replace("\r", "\n")  # csv does not quote a bare return.

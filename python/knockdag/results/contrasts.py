@@ -1,0 +1,75 @@
+"""The pairs of regimes that bear on one pair of nodes."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from knockdag.changes import compare_regimes
+from knockdag.results.pairs import PairTable
+from knockdag.screen import Regime, Screen
+from knockdag.support.labels import Node
+
+
+class Change(NamedTuple):
+    difference: float
+    stderr: float
+    pvalue: float
+    shape_pvalue: float
+
+
+class Contrast(NamedTuple):
+    """Two regimes that differ only in what they do to the source."""
+
+    base: Regime
+    moved: Regime
+    held: frozenset[Node]
+    source: Change | None  # None if the source was not measured.
+    target: Change
+
+
+def held_set(entry: PairTable) -> frozenset[Node]:
+    """The nodes that the deciding experiment of a table's first entry held fixed."""
+    known = entry.held is not None and entry.held[0] >= 0
+    return entry.held_sets[entry.held[0]] if known else frozenset()  # type: ignore[index]
+
+
+def contrasts(
+    screen: Screen | None, source: Node, target: Node, held: frozenset[Node], most: int = 3
+) -> list[Contrast]:
+    """Up to `most` contrasts that hold nothing, then as many that hold `held`."""
+    if screen is None or target not in screen.index:
+        return []
+    regimes = set(screen.regimes)
+    settings: dict[Regime, list[Regime]] = defaultdict(list)
+    for regime in screen.regimes:
+        if source in regime and target not in regime:
+            settings[regime.without(source)].append(regime)
+    by_held: dict[frozenset[Node], list[tuple[Regime, Regime]]] = defaultdict(list)
+    for base, moved in settings.items():
+        first, *rest = [base, *moved] if base in regimes else moved
+        by_held[base.targets] += [(first, other) for other in rest]
+    wanted = [each for each in dict.fromkeys([frozenset(), held]) if by_held.get(each)]
+    # A source that was only ever set along with others: show the simplest such experiment.
+    wanted = wanted or sorted((each for each in by_held if by_held[each]), key=len)[:1]
+    pairs = [pair for each in wanted for pair in by_held[each][-most:]]
+    if not pairs:
+        return []
+    changes = compare_regimes(screen, [base for base, _ in pairs], [moved for _, moved in pairs])
+
+    def change(row: int, node: Node) -> Change:
+        at = row, screen.index[node]
+        tails = (math.erfc(abs(z[at]) / math.sqrt(2)) for z in (changes.z, changes.shape_z))
+        return Change(float(changes.difference[at]), float(changes.stderr[at]), *tails)
+
+    return [
+        Contrast(
+            base,
+            moved,
+            moved.targets - {source},
+            change(row, source) if source in screen.index else None,
+            change(row, target),
+        )
+        for row, (base, moved) in enumerate(pairs)
+    ]

@@ -1,0 +1,162 @@
+"""The evidence for or against one arc, in sentences."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.sparse.csgraph import breadth_first_order
+
+from knockdag.results.contrasts import Change, Contrast, contrasts, held_set
+from knockdag.results.pairs import PairTable, Status
+from knockdag.results.wording import in_words, number, printable, pvalue_text
+from knockdag.support.labels import Node
+
+if TYPE_CHECKING:
+    from knockdag.results.discovery import Discovery
+
+_SHAPE_LEVEL = 1e-4
+
+
+class Explanation(str):
+    """Text that a prompt or a notebook shows as it would be printed."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def explain(found: Discovery, source: Node, target: Node) -> Explanation:
+    entry = found.entry(source, target)
+    route = other_route(found, int(entry.source[0]), int(entry.target[0]))
+    seen = contrasts(found.screen, source, target, held_set(entry))
+    exact = found.screen is not None and found.screen.exact
+    lines = [
+        verdict(entry, source, target),
+        f"Basis: {entry.evidence_names[entry.evidence[0]]}.",
+        *_held(entry, seen),
+        *estimate(entry, source, target, exact),
+        *(_contrast(contrast, source, target, exact) for contrast in seen),
+        *_routes(found, entry, route, source, target),
+        *_cautions(found, entry, source, target),
+    ]
+    return Explanation("\n".join(map(printable, lines)))
+
+
+def verdict(entry: PairTable, source: Node, target: Node) -> str:
+    arc, status = f"{source} -> {target}", Status(entry.status[0])
+    if status == Status.DIRECT:
+        return (
+            f"{arc} is a direct arc: {source} moved {target}, and no other route accounts for it."
+        )
+    if status == Status.INFERRED:
+        return f"{arc} is inferred: a fitted model supports it, but no experiment isolated it."
+    if status == Status.UNDIRECTED:
+        return f"{source} -- {target} is undirected: the data show a link, but not which way."
+    if status == Status.ABSENT:
+        return f"{arc} is absent: no direct effect was found."
+    place = "kept in" if entry.selected[0] else "left out of"
+    return f"{arc} is unresolved, and {place} the graph: the data neither confirm nor exclude it."
+
+
+def estimate(entry: PairTable, source: Node, target: Node, exact: bool) -> Iterator[str]:
+    effect, low, high, pvalue = entry.effect[0], entry.low[0], entry.high[0], entry.pvalue[0]
+    details = []
+    if exact:
+        details.append("from exact means")
+    else:
+        if not math.isnan(low + high):
+            details.append(f"95% interval {number(low)} to {number(high)}")
+        if not math.isnan(pvalue):
+            details.append(_p(pvalue))
+    if not math.isnan(effect):
+        size = f"Effect: {number(effect, signed=True)} in {target} per unit of {source}"
+        yield f"{size} ({'; '.join(details)})." if details else f"{size}."
+    elif not exact and not math.isnan(pvalue):
+        yield f"The size of the effect is not known; the test gave {_p(pvalue)}."
+    if entry.stability is not None and not math.isnan(entry.stability[0]):
+        yield f"It was found in {entry.stability[0]:.0%} of the bootstrap samples."
+
+
+def other_route(found: Discovery, source: int, target: int) -> list[Node]:
+    """A shortest directed path that does not use the arc itself; empty if there is none."""
+    arcs = found.arc_table
+    own = (arcs.source == source) & (arcs.target == target)
+    graph = arcs.take(~own & (arcs.status != Status.UNDIRECTED)).matrix(len(found.nodes))
+    _, before = breadth_first_order(graph, source)
+    if before[target] < 0:
+        return []
+    path = [target]
+    while path[-1] != source:
+        path.append(before[path[-1]])
+    return [found.nodes[node] for node in reversed(path)]
+
+
+def _p(pvalue: float) -> str:
+    text = pvalue_text(pvalue)
+    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+
+
+def _held(entry: PairTable, seen: list[Contrast]) -> Iterator[str]:
+    held = held_set(entry)
+    if held and not any(contrast.held == held for contrast in seen):
+        yield f"The deciding test held {in_words(sorted(held, key=str))} fixed."
+
+
+def _contrast(contrast: Contrast, source: Node, target: Node, exact: bool) -> str:
+    held = (
+        f"With {in_words(sorted(contrast.held, key=str))} held, from" if contrast.held else "From"
+    )
+    text = f"{held} {contrast.base!r} to {contrast.moved!r}: "
+    if contrast.source is not None and not math.isnan(contrast.source.difference):
+        text += f"{source} changed by {number(contrast.source.difference, signed=True)} and "
+    text += f"{target} {_change(contrast.target, exact)}."
+    if contrast.target.shape_pvalue < _SHAPE_LEVEL <= contrast.target.pvalue:
+        text += f" Its spread or shape did change ({_p(contrast.target.shape_pvalue)})."
+    return text
+
+
+def _change(change: Change, exact: bool) -> str:
+    if math.isnan(change.pvalue):
+        return "could not be tested"
+    size = f"changed by {number(change.difference, signed=True)}"
+    if exact:
+        return size if change.pvalue < 0.5 else "did not change"
+    return f"{size} (standard error {number(change.stderr)}; {_p(change.pvalue)})"
+
+
+def _routes(
+    found: Discovery, entry: PairTable, route: list[Node], source: Node, target: Node
+) -> Iterator[str]:
+    steps = [str(node) for node in route]
+    path = " -> ".join(steps if len(steps) <= 9 else [*steps[:4], "...", *steps[-4:]])
+    status = entry.status[0]
+    if route and status == Status.ABSENT:
+        yield f"{source} reaches {target} through other nodes: {path}."
+    elif route and status == Status.UNRESOLVED:
+        yield f"The route {path} could account for a change in {target}."
+    elif route:
+        yield f"There is also the route {path}."
+    elif status != Status.UNDIRECTED:
+        other = "other " if entry.selected[0] else ""
+        yield f"The graph has no {other}route from {source} to {target}."
+    if status != Status.UNDIRECTED and (target, source) in found.arcs:
+        yield f"The graph has the arc {target} -> {source}."
+
+
+def _cautions(found: Discovery, entry: PairTable, source: Node, target: Node) -> Iterator[str]:
+    if found.screen is not None and target not in found.screen.index:
+        yield f"{target} was not measured, so no effect on it could be seen."
+    if found.screen is not None and not any(source in regime for regime in found.screen.regimes):
+        yield f"No experiment targeted {source}."
+    elif source in found.unmoved:
+        yield f"No experiment is known to have moved {source}, so its effects may have been missed."
+    if frozenset({source, target}) in found.confounded:
+        yield f"{source} and {target} seem to share a hidden cause."
+    for group in found.feedback:
+        if source in group and target in group:
+            yield f"Both lie on feedback loops among {in_words(sorted(group, key=str))}."
+    exact = found.screen is not None and found.screen.exact
+    if entry.status[0] == Status.ABSENT and not exact and np.isfinite(entry.pvalue[0]):
+        yield "An effect too small for these data to show is still possible."

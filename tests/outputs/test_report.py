@@ -1,0 +1,71 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from knockdag.outputs import write_report
+from tests.outputs.browser import Browser
+from tests.results.made_up import discovery
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    browser = Browser(program, tmp_path_factory.mktemp("profile"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def page(chromium, tmp_path):
+    """Opens a report, and checks afterwards that it raised no error and fetched nothing."""
+    path = tmp_path / "report.html"
+
+    def opened(found, **options):
+        write_report(found, path, **options)
+        chromium.open(path)
+        return chromium
+
+    yield opened
+    assert chromium.seen("Runtime.exceptionThrown") == chromium.seen("Log.entryAdded") == []
+    requests = chromium.seen("Network.requestWillBeSent")
+    assert [each["request"]["url"] for each in requests] == [path.as_uri()]
+
+
+def test_labels_stay_text(page, awkward):
+    browser = page(awkward, design="<i>as read</i>")
+    assert browser.texts("#arcs td:first-child") == list(awkward.nodes[:-1])
+    assert browser.texts("#design pre") == ["<i>as read</i>"]
+    assert "<b>" in browser.texts("#overview text")
+    assert browser.texts("b, i, img") == []
+
+
+def test_a_click_in_the_picture_shows_the_nodes_neighbours(page, awkward):
+    browser = page(awkward)
+    browser.click("#node-5 path")
+    assert browser.texts("#neighbours .node text") == ["&amp;", "NA", "$x^$"]
+
+
+def test_thousands_of_nodes_are_searched_sorted_and_paged(page):
+    arcs = {(f"G{i // 3}", f"G{i}"): "inferred" for i in range(1, 5000)}
+    effect = np.random.default_rng(0).normal(size=len(arcs))
+    effect[0] = np.nan
+    browser = page(discovery([f"G{i}" for i in range(5000)], arcs, columns={"effect": effect}))
+    assert len(browser.texts("*")) < 2000
+    browser.click("#arcs .next")
+    assert browser.texts("#arcs output") == ["26 to 50 of 4,999"]
+    browser.click("#arcs th:nth-child(4) button")
+    assert browser.texts("#arcs td:nth-child(2)")[0] == f"G{np.nanargmin(effect) + 1}"
+    browser.type("#arcs input", "g14 G4")
+    assert browser.texts("#arcs td")[:2] == ["G4", "G14"]
+    browser.click("#arcs td button")
+    assert browser.texts("#node-count") == ["G4: 1 in, 3 out"]
+    browser.type("#node", "g4999")
+    assert browser.texts("#neighbours .node text") == ["G1666", "G4999"]
+    browser.type("#arcs input", "nothing")
+    assert browser.texts("#arcs output") == ["No row matches"]
+
+
+def test_a_result_without_arcs_has_a_page(page):
+    assert page(discovery("a", {})).texts("#node-count") == ["a: 0 in, 0 out"]
