@@ -28,14 +28,18 @@ Pairings to_pairings(const std::array<Indices, 3>& arrays, py::ssize_t groups) {
   return {to_bounds(start, first.size()), to_indices(first, groups), to_indices(second, groups)};
 }
 
-std::vector<NoisePrior> to_priors(const std::optional<Array<double>>& table, py::ssize_t nodes) {
-  std::vector<NoisePrior> priors;
-  if (!table) return priors;
-  require(table->ndim() == 2 && table->shape(0) == 3 && table->shape(1) == nodes,
-          "the prior needs three numbers for each node");
-  const auto at = table->unchecked<2>();
-  for (py::ssize_t j = 0; j < nodes; ++j) priors.push_back({at(0, j), at(1, j), at(2, j)});
-  return priors;
+using NoiseTables = std::optional<std::pair<Array<double>, Array<double>>>;
+
+ScreenNoise to_noise(const NoiseTables& tables, py::ssize_t groups, py::ssize_t nodes) {
+  if (!tables) return {};
+  const auto& [priors, inflation] = *tables;
+  require(priors.ndim() == 2 && priors.shape(0) == 3 && priors.shape(1) == nodes &&
+              inflation.size() == groups,
+          "the noise needs three numbers for each node and one for each group");
+  ScreenNoise noise{{}, to_vector(inflation)};
+  const auto at = priors.unchecked<2>();
+  for (py::ssize_t j = 0; j < nodes; ++j) noise.priors.push_back({at(0, j), at(1, j), at(2, j)});
+  return noise;
 }
 
 Array<double> table_for(const Pairings& pairings, py::ssize_t nodes) {
@@ -52,7 +56,7 @@ void bind_changes(py::module_& module) {
   module.def(
       "compare_summaries",
       [](const std::array<Array<double>, 5>& moments, const std::array<Indices, 3>& pairs,
-         bool student, const std::optional<Array<double>>& prior, int threads) {
+         bool student, const NoiseTables& noise_tables, int threads) {
         for (const auto& table : moments) {
           require(table.ndim() == 2 && table.shape(0) == moments[0].shape(0) &&
                       table.shape(1) == moments[0].shape(1),
@@ -60,7 +64,7 @@ void bind_changes(py::module_& module) {
         }
         const py::ssize_t nodes = moments[0].shape(1);
         const Pairings pairings = to_pairings(pairs, moments[0].shape(0));
-        const auto priors = to_priors(prior, nodes);
+        const auto noise = to_noise(noise_tables, moments[0].shape(0), nodes);
         const Summaries summaries{moments[0].data(), moments[1].data(),
                                   moments[2].data(), moments[3].data(),
                                   moments[4].data(), static_cast<std::size_t>(nodes)};
@@ -69,11 +73,11 @@ void bind_changes(py::module_& module) {
         const ChangeTables out{tables[0].mutable_data(), tables[1].mutable_data(),
                                tables[2].mutable_data(), tables[3].mutable_data()};
         without_gil(threads, [&](const Context& context) {
-          compare_summaries(summaries, pairings, student, priors, out, context);
+          compare_summaries(summaries, pairings, student, noise, out, context);
         });
         return tables;
       },
-      py::arg("moments"), py::arg("pairs"), py::arg("student"), py::arg("prior"),
+      py::arg("moments"), py::arg("pairs"), py::arg("student"), py::arg("noise"),
       py::arg("threads"));
 
   module.def(

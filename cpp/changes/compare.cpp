@@ -1,3 +1,8 @@
+// GCC vectorises the choices in compare_usual only if no quotient traps and no test is hoisted.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("no-trapping-math", "no-tree-pre")
+#endif
+
 #include "changes/compare.hpp"
 
 #include "changes/shape.hpp"
@@ -7,13 +12,26 @@
 namespace knockdag::changes {
 namespace {
 
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
 // Rounding builds up along paths, so this is well above one rounding error.
 constexpr double kCancelled = 4e-12;
 
 Summary summary_at(const Summaries& s, std::size_t at) {
   return {s.count[at], s.mean[at], s.variance[at], s.skewness[at], s.kurtosis[at]};
+}
+
+// One batch, all nodes. Leaves NaN in z where the full test is needed.
+[[gnu::flatten]] KNOCKDAG_VECTORISED void compare_usual(
+    const Summaries s, std::size_t first, std::size_t second, double* __restrict difference,
+    double* __restrict error, double* __restrict z, double* __restrict shape) {
+  for (std::size_t j = 0; j < s.nodes; ++j) {
+    const Stratum stratum{summary_at(s, first * s.nodes + j), summary_at(s, second * s.nodes + j)};
+    const Contrast contrast = contrast_of(stratum);
+    const Verdict verdict = test_usual_means(contrast);
+    difference[j] = contrast.difference;
+    error[j] = verdict.standard_error;
+    z[j] = verdict.z;
+    shape[j] = shape_z(shape_score(stratum));
+  }
 }
 
 double largest_magnitude(const double* first, const double* second, std::size_t nodes) {
@@ -40,30 +58,41 @@ KNOCKDAG_VECTORISED void compare_means(const double* __restrict first,
 }  // namespace
 
 void compare_summaries(const Summaries& summaries, const Pairings& pairings, bool student,
-                       const std::vector<NoisePrior>& priors, const ChangeTables& out,
-                       const Context& context) {
+                       const ScreenNoise& noise, const ChangeTables& out, const Context& context) {
   const std::size_t nodes = summaries.nodes;
   const std::size_t grain = (pairings.size() << 14) / (1 + pairings.first.size() * nodes);
   context.parallel_for(pairings.size(), grain, [&](int, std::size_t c) {
     const std::int64_t begin = pairings.start[c], end = pairings.start[c + 1];
     std::vector<Stratum> strata(end - begin);
+    const std::size_t row = c * nodes;
+    double inflation = 1;
+    for (std::int64_t i = begin; i < end && !noise.priors.empty(); ++i) {
+      inflation = std::max(
+          {inflation, noise.inflation[pairings.first[i]], noise.inflation[pairings.second[i]]});
+    }
+    const bool quick = !student && strata.size() == 1;
+    if (quick) {
+      compare_usual(summaries, pairings.first[begin], pairings.second[begin], out.difference + row,
+                    out.standard_error + row, out.z + row, out.shape_z + row);
+    }
     for (std::size_t j = 0; j < nodes; ++j) {
+      const std::size_t at = row + j;
+      if (quick && !std::isnan(out.z[at])) continue;
       std::size_t count = 0;
       for (std::int64_t i = begin; i < end; ++i) {
         strata[count] = {summary_at(summaries, pairings.first[i] * nodes + j),
                          summary_at(summaries, pairings.second[i] * nodes + j)};
         count += strata[count].first.count >= 1 && strata[count].second.count >= 1;
       }
-      const std::size_t at = c * nodes + j;
-      out.shape_z[at] = student ? 0.0 : shape_z(strata.data(), count);
+      if (!quick) out.shape_z[at] = student ? 0.0 : shape_z(strata.data(), count);
       if (count == 0) {
         out.difference[at] = out.standard_error[at] = out.z[at] = kNaN;
         continue;
       }
       const Contrast contrast = contrast_of(strata.data(), count);
-      const Verdict verdict = student
-                                  ? test_student(contrast)
-                                  : test_means(contrast, priors.empty() ? NoisePrior{} : priors[j]);
+      NoisePrior prior = noise.priors.empty() ? NoisePrior{} : noise.priors[j];
+      prior.variance *= inflation;
+      const Verdict verdict = student ? test_student(contrast) : test_means(contrast, prior);
       out.difference[at] = contrast.difference;
       out.standard_error[at] = verdict.standard_error;
       out.z[at] = verdict.z;

@@ -28,10 +28,14 @@ struct ChangeTables {
   double *difference, *standard_error, *z, *shape_z;
 };
 
-// `priors` has one entry for each node, or none.
+// Both are empty if no group needs to borrow a variance.
+struct ScreenNoise {
+  std::vector<NoisePrior> priors;  // For each node.
+  std::vector<double> inflation;   // For each group: how much noisier than the others it is.
+};
+
 void compare_summaries(const Summaries& summaries, const Pairings& pairings, bool student,
-                       const std::vector<NoisePrior>& priors, const ChangeTables& out,
-                       const Context& context);
+                       const ScreenNoise& noise, const ChangeTables& out, const Context& context);
 
 // Population means. `units` holds a magnitude typical of each node, or 0 if none is known.
 void compare_exact(const double* means, const std::vector<double>& units, const Pairings& pairings,

@@ -1,15 +1,7 @@
 #include "changes/means.hpp"
 
-#include "changes/tails.hpp"
-
 namespace knockdag::changes {
 namespace {
-
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
-double squared_t(double difference, double noise) {
-  return std::min(difference * (difference / noise), 1e200);
-}
 
 double signed_root(double score, double difference) {
   return std::copysign(std::min(std::sqrt(score), kCertain), difference);
@@ -31,12 +23,10 @@ bool borrow(Side& side, const NoisePrior& prior) {
 // the least surprising way. Welch's estimated df is too high when a few rows happen to lie close.
 double behrens_fisher_score(double difference, const Side& first, const Side& second) {
   const double noise = first.noise() + second.noise(), t = squared_t(difference, noise);
-  const double a = first.noise() / noise, b = second.noise() / noise;
+  const double a = first.noise() / noise, b = 1 - a;
   if (a < 1e-12) return student_score(t, second.df);
   if (b < 1e-12) return student_score(t, first.df);
-  if (t < std::min(first.df, second.df) / 8) {
-    return student_score(a * t, first.df) + student_score(b * t, second.df);
-  }
+  if (is_small(t, std::min(first.df, second.df))) return welch_split_score(t, a, first, second);
   const double per_first = t / (first.df - 0.5), per_second = t / (second.df - 0.5);
   const double floor_first = a * first.df / (first.df - 0.5);
   const double floor_second = b * second.df / (second.df - 0.5);
@@ -56,13 +46,8 @@ double behrens_fisher_score(double difference, const Side& first, const Side& se
   return std::min(score(splits[0]), score(splits[1]));
 }
 
-// In skewed or discrete data, a group whose mean is off by chance has too small a variance as
-// well. This is the most that it can have lost so, judged from the shape of the other group.
-double lost_variance(double difference, const Side& other) {
-  const double skew = std::abs(other.skewness), distance = std::abs(difference);
-  const double doubt = 3 / std::sqrt(other.rows);
-  const double bend = std::max(skew * skew + 3 - other.kurtosis, 0.0) / 2;
-  return distance * ((skew + doubt) * std::sqrt(other.variance) + bend * distance);
+bool is_tied(const Side& side, const Side& other) {
+  return side.variance <= kTied * other.variance && side.weight > 0;
 }
 
 // Equal rows may be ties. By Cantelli's inequality, they can be no more surprising than this.
@@ -89,16 +74,13 @@ Verdict test_means(const Contrast& c, const NoisePrior& prior) {
   if (noise == 0) return {0, signed_root(constant_score(c, prior), c.difference)};
 
   double score = behrens_fisher_score(c.difference, first, second);
-  const bool first_calmer = first.variance < second.variance;
-  const Side &calm = first_calmer ? first : second, &other = first_calmer ? second : first;
-  if (c.pooled_noise > noise) {
-    const double restored = noise + calm.weight * lost_variance(c.difference, other);
-    const double t = squared_t(c.difference, std::min(restored, c.pooled_noise));
-    score = std::min(score, student_score(t, std::max(c.pooled_df, other.df)));
+  const double guarded = guarded_noise(c, first, second);
+  if (guarded > 0) {
+    score = std::min(score, student_score(squared_t(c.difference, guarded),
+                                          std::max({c.pooled_df, first.df, second.df})));
   }
-  if (calm.variance <= 1e-20 * other.variance && calm.weight > 0) {
-    score = std::min(score, tie_score(c.difference, calm, other));
-  }
+  if (is_tied(first, second)) score = std::min(score, tie_score(c.difference, first, second));
+  if (is_tied(second, first)) score = std::min(score, tie_score(c.difference, second, first));
   return {error, signed_root(score, c.difference)};
 }
 

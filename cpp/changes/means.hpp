@@ -2,11 +2,17 @@
 #pragma once
 
 #include "changes/contrast.hpp"
+#include "changes/tails.hpp"
 
 namespace knockdag::changes {
 
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
 // Groups with fewer rows than this may borrow a variance, as if to reach this size.
 constexpr double kAmpleRows = 21;
+
+// A variance this far below the other group's is taken for none.
+constexpr double kTied = 1e-20;
 
 // What the whole screen says of one node's noise.
 struct NoisePrior {
@@ -23,5 +29,50 @@ struct Verdict {
 Verdict test_means(const Contrast& contrast, const NoisePrior& prior);
 
 Verdict test_student(const Contrast& contrast);
+
+// The parts of test_means that the quick form below shares.
+
+inline double squared_t(double difference, double noise) {
+  return std::min(difference * (difference / noise), 1e200);
+}
+
+// For a small t, each mean takes the share of the difference that it has of the noise.
+inline double welch_split_score(double t_squared, double share, const Side& first,
+                                const Side& second) {
+  return small_student_score(share * t_squared, first.df) +
+         small_student_score((1 - share) * t_squared, second.df);
+}
+
+// In skewed or discrete data, a small group whose mean is off by chance has too low a variance as
+// well. This is the noise with as much restored as the other group's shape can explain, up to the
+// pooled noise; or 0 if that is no higher, as for groups of one size.
+inline double guarded_noise(const Contrast& c, const Side& first, const Side& second) {
+  const bool calm = first.variance < second.variance;
+  const double weight = calm ? first.weight : second.weight;
+  const double rows = calm ? second.rows : first.rows;
+  const double skew = std::abs(calm ? second.skewness : first.skewness);
+  const double kurtosis = calm ? second.kurtosis : first.kurtosis;
+  const double spread = std::sqrt(calm ? second.variance : first.variance);
+  const double distance = std::abs(c.difference), doubt = 3 / std::sqrt(rows);
+  const double bend = std::max(skew * skew + 3 - kurtosis, 0.0) / 2;
+  const double lost = distance * ((skew + doubt) * spread + bend * distance);
+  const double noise = first.noise() + second.noise();
+  return c.pooled_noise > 1.0001 * noise ? std::min(noise + weight * lost, c.pooled_noise) : 0.0;
+}
+
+// test_means for ample rows and a small t, in a form that vectorises. Otherwise z is NaN.
+inline Verdict test_usual_means(const Contrast& c) {
+  const Side first = c.first, second = c.second;
+  const double noise = first.noise() + second.noise(), t = squared_t(c.difference, noise);
+  const double split = welch_split_score(t, first.noise() / noise, first, second);
+  const double guarded = guarded_noise(c, first, second);
+  const double second_opinion = small_student_score(squared_t(c.difference, guarded), c.pooled_df);
+  const double score = guarded > 0 ? std::min(split, second_opinion) : split;
+  const double rows = std::min(first.rows, second.rows);
+  const double balance =
+      std::min(first.variance, second.variance) - kTied * std::max(first.variance, second.variance);
+  const bool usual = std::min(std::min(balance, rows - kAmpleRows + 1), rows - 1 - t / kSmall) > 0;
+  return {std::sqrt(noise), usual ? std::copysign(std::sqrt(score), c.difference) : kNaN};
+}
 
 }  // namespace knockdag::changes

@@ -14,34 +14,37 @@ inline double cautious_noise(double a, double b, double per_first, double per_se
 // The largest squared score among the variance, the skewness and the flatness.
 inline double shape_score(const Stratum& s) {
   const Summary &x = s.first, &y = s.second;
-  if (x.count < 4 || y.count < 4) return 0;
   const double per_x = 1 / (x.count - 1), per_y = 1 / (y.count - 1);
   const double var_x = x.variance * (1 + per_x), var_y = y.variance * (1 + per_y);
   const double rounding = 1e-15 * std::abs(x.mean);
-  if (var_x + var_y <= rounding * rounding) return 0;
+  const bool testable =
+      std::min(std::min(x.count, y.count) - 3, var_x + var_y - rounding * rounding) > 0;
   // A sample understates its tails, so none is taken to be lighter than a normal one.
   const double tail_x = std::max(x.kurtosis, 3.0), tail_y = std::max(y.kurtosis, 3.0);
   const double u = var_x / (var_x + var_y), v = 1 - u;
   const double spread =
       (u - v) * (u - v) / cautious_noise(u * u * (tail_x - 1), v * v * (tail_y - 1), per_x, per_y);
-  if (std::min(u, v) < 0.25) return spread;  // Higher moments of a few odd values mean nothing.
 
   const double per_row = per_x + per_y, tail = std::max(tail_x, tail_y) / 3;
   const double skew = x.skewness - y.skewness;
   // Heavier tails are not tested: four moments cannot tell them from one outlier.
   const double flat = std::min(x.kurtosis, 3.0) - std::min(y.kurtosis, 3.0);
   const double form = std::max(skew * skew * 4, flat * flat) / (24 * tail * tail * tail * per_row);
-  return std::max(spread, form);
+  // Where one variance is far lower, its higher moments may rest on a few odd values.
+  return testable ? std::max(spread, std::min(u, v) < 0.25 ? 0.0 : form) : 0.0;
 }
 
-// On the normal scale, less Bonferroni's allowance for three tests in each batch.
-inline double shape_z(const Stratum* strata, std::size_t count) {
+// On the normal scale, less Bonferroni's allowance for the three tests.
+inline double shape_z(double score) {
   constexpr double kTwiceLogThree = 2.1973;
+  return std::sqrt(std::max(score - kTwiceLogThree, 0.0));
+}
+
+// The batch with the most evidence, less an allowance for their number.
+inline double shape_z(const Stratum* strata, std::size_t count) {
   double score = 0;
   for (std::size_t b = 0; b < count; ++b) score = std::max(score, shape_score(strata[b]));
-  score -= kTwiceLogThree;
-  if (count > 1 && score > 0) score -= 2 * std::log(static_cast<double>(count));
-  return std::sqrt(std::max(score, 0.0));
+  return shape_z(count > 1 ? score - 2 * std::log(static_cast<double>(count)) : score);
 }
 
 }  // namespace knockdag::changes

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from knockdag import _core
-from knockdag.changes.noise import noise_prior
+from knockdag.changes.noise import noise_of
 from knockdag.changes.pairing import Pairings, once_per_screen, places_of
 from knockdag.changes.samples import custom_z, distribution_z
 from knockdag.screen import CONTROL, Moments, Regime, Screen
@@ -60,7 +60,10 @@ def compare_regimes(
         "use fewer variables",
     )
     pairings = Pairings.of(screen, bases, moved)
-    moments, pairs = _summaries_for(screen, pairings)
+    used, pairs = pairings.compacted()
+    # Asking for every group spares a copy, where the screen was made in one piece.
+    whole = 4 * len(used) >= 3 * len(screen)
+    moments, pairs = (screen.moments(), pairings) if whole else (screen.moments(used), pairs)
     if screen.exact:
         difference, z = _core.compare_exact(moments.mean, _units(screen), pairs, threads)
         zero = np.broadcast_to(0.0, z.shape)
@@ -68,8 +71,10 @@ def compare_regimes(
 
     student = test == "student"
     small = not student and _has_few_rows(moments, pairs)
-    prior = noise_prior(screen) if small else None
-    changes = Changes(*_core.compare_summaries(moments.arrays, pairs, student, prior, threads))
+    noise = noise_of(screen) if small else None
+    if noise and not whole:
+        noise = noise._replace(inflation=noise.inflation[used])
+    changes = Changes(*_core.compare_summaries(moments.arrays, pairs, student, noise, threads))
     if small:
         _trust_set_values(screen, moved, changes)
     if test in ("means", "student"):
@@ -94,14 +99,6 @@ def check_test(test: object, *, exact: bool = False) -> None:
             f"test is {test!r}, which needs rows, and exact means have none; "
             "use test='means', or sample the system"
         )
-
-
-def _summaries_for(screen: Screen, pairings: Pairings) -> tuple[Moments, Pairings]:
-    used, pairs = pairings.compacted()
-    # Asking for every group spares the copy, where the screen was made in one piece.
-    if 4 * len(used) >= 3 * len(screen):
-        return screen.moments(), pairings
-    return screen.moments(used), pairs
 
 
 def _has_few_rows(moments: Moments, pairs: Pairings) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -17,56 +18,66 @@ _FEWEST_SINGLE_ROWS = 5
 _BLOCK_VALUES = 1 << 18
 
 
-@once_per_screen
-def noise_prior(screen: Screen) -> np.ndarray:
-    """Three rows: each node's variance, its df for a single row, and its df for a small group."""
-    moments = screen.moments()
-    groups = screen.groups
-    by_batch: dict[Hashable, list[int]] = {}
-    for place in np.flatnonzero(screen.sizes() == 1).tolist():
-        by_batch.setdefault(groups[place].batch, []).append(place)
-    batches = [places for places in by_batch.values() if len(places) >= _FEWEST_SINGLE_ROWS]
+class ScreenNoise(NamedTuple):
+    priors: np.ndarray  # Three rows: each node's variance, its df for one row, and for a few rows.
+    inflation: np.ndarray  # For each group, how much noisier than the others it is on all nodes.
 
-    prior = np.zeros((3, len(screen.nodes)))
+
+@once_per_screen
+def noise_of(screen: Screen) -> ScreenNoise:
+    moments, groups = screen.moments(), screen.groups
+    singles: dict[Hashable, list[int]] = {}
+    for place in np.flatnonzero(screen.sizes() == 1).tolist():
+        singles.setdefault(groups[place].batch, []).append(place)
+    batches = [places for places in singles.values() if len(places) >= _FEWEST_SINGLE_ROWS]
+
+    priors, sums = np.zeros((3, len(screen.nodes))), np.zeros((3, len(screen)))
     step = max(_BLOCK_VALUES // len(screen), 8)
     for start in range(0, len(screen.nodes), step):
-        block, out = moments[:, start : start + step], prior[:, start : start + step]
-        out[:] = _within_groups(block)
+        block, out = moments[:, start : start + step], priors[:, start : start + step]
+        logs, chance = _log_variances(block)
+        out[:] = _within_groups(block, logs, chance)
+        sums += logs.sum(axis=1), chance.sum(axis=1), (chance > 0).sum(axis=1)
         # Regimes differ by their effects too, so replicates come first where there are enough.
         few = np.maximum(block.count - 1, 0).sum(axis=0) < _FEWEST_GROUPS
         if batches and few.any():
             variance, df = _across_regimes(block, batches)
             better = few & (df > out[1])
-            out[0, better], out[1, better] = variance[better], df[better]
-    return prior
+            out[0, better], out[1:, better] = variance[better], df[better]
+    excess, chance, nnodes = sums
+    noisier = excess > 2 * np.sqrt(chance)
+    return ScreenNoise(priors, np.exp(noisier * excess / np.maximum(nnodes, 1)))
 
 
-def _within_groups(moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _log_variances(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+    """Log variances less their node's average, and their variance by chance; 0 where constant."""
+    varying = moments.variance > 0
+    counts = moments.count.astype(np.intp)
+    sizes = np.flatnonzero(np.bincount(counts.ravel()))
+    half = np.maximum(sizes - 1, 1) / 2
+    bias, chance = np.zeros((2, sizes[-1] + 1))
+    bias[sizes], chance[sizes] = special.digamma(half) - np.log(half), special.zeta(2, half)
+    logs = varying * (np.log(np.where(varying, moments.sample_variance, 1)) - bias[counts])
+    logs -= varying * (logs.sum(axis=0) / np.maximum(varying.sum(axis=0), 1))
+    return logs, varying * chance[counts]
+
+
+def _within_groups(
+    moments: Moments, logs: np.ndarray, chance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The typical variance, worth less the more the groups differ or depart from normal."""
-    own_df = np.maximum(moments.count - 1, 0)
-    total_df = own_df.sum(axis=0)
-    variances = moments.sample_variance
-    varying = variances > 0
-    weight = np.minimum(own_df, _MOST_DF) * varying
-    variance = (variances * (weight / np.maximum(weight.sum(axis=0), 1))).sum(axis=0)
+    own_df, varying = np.maximum(moments.count - 1, 0), chance > 0
+    total_df, ngroups = own_df.sum(axis=0), varying.sum(axis=0)
+    variance = _average(moments.sample_variance, varying * np.minimum(own_df, _MOST_DF))
 
     # A t distribution with df + 4 has an excess kurtosis of 6 / df.
-    weight = np.maximum(moments.count - 3, 0) * varying
-    expected = 3 * own_df / (moments.count + 1)
-    excess = (weight * (moments.kurtosis - expected)).sum(axis=0) / np.maximum(
-        weight.sum(axis=0), 1
-    )
+    excess = moments.kurtosis - 3 * own_df / (moments.count + 1)
+    excess = _average(excess, varying * np.maximum(moments.count - 3, 0))
     normal_df = 6 / np.maximum(excess, 6 / _MOST_DF)
 
     # Variances drawn from a scaled inverse chi-square have logs of variance about 2 / df.
-    half, which = np.unique(np.maximum(own_df, 1) / 2, return_inverse=True)
-    bias, chance = special.digamma(half) - np.log(half), special.polygamma(1, half)
-    ngroups = varying.sum(axis=0)
-    share = varying / np.maximum(ngroups, 1)
-    logs = np.log(np.where(varying, variances, 1)) - bias[which]
-    logs -= (share * logs).sum(axis=0)
-    observed = (share * logs**2).sum(axis=0) * ngroups / np.maximum(ngroups - 1, 1)
-    by_chance = (share * chance[which]).sum(axis=0)
+    observed = (logs * logs).sum(axis=0) / np.maximum(ngroups - 1, 1)
+    by_chance = chance.sum(axis=0) / np.maximum(ngroups, 1)
     doubt = by_chance * np.sqrt(3 / np.maximum(ngroups, 1))
     alike_df = 2 / np.maximum(np.maximum(observed - by_chance, 0) + doubt, 2 / _MOST_DF)
 
@@ -77,6 +88,10 @@ def _within_groups(moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray
     shared_df = np.where(ngroups >= _FEWEST_GROUPS, np.minimum(df, total_df / 2), 0)
     shared_df[(ngroups == 0) & (total_df >= _MOST_DF)] = _MOST_DF  # A node without noise.
     return variance, single_df, shared_df
+
+
+def _average(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (values * (weights / np.maximum(weights.sum(axis=0), 1))).sum(axis=0)
 
 
 def _across_regimes(moments: Moments, batches: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
