@@ -3,6 +3,8 @@
 import numpy as np
 
 from knockdag.results import Discovery, PairTable, Status
+from knockdag.screen import ArrayRows, Group, Moments, Regime, Screen
+from knockdag.systems import LinearModel
 
 
 def table(source, target, status, selected, **columns):
@@ -39,4 +41,30 @@ def discovery(nodes, arcs, *, rejected=None, columns=None, **fields):
     )
     return Discovery(
         method="made up", nodes=tuple(nodes), pairs=listed, other_pairs=AllAbsent(), **fields
+    )
+
+
+def screen_of(model, regimes, nsamples=500):
+    """A screen of the model, with exact means if `nsamples` is None."""
+    groups = [Group(Regime(do)) for do in regimes]
+    if nsamples is None:
+        return Screen(model.nodes, groups, Moments.of_population(model.means_of(regimes)))
+    rows = np.vstack([model.sample(nsamples, do, seed=seed) for seed, do in enumerate(regimes)])
+    labels = np.repeat(np.arange(len(groups)), nsamples)
+    return Screen.from_rows(model.nodes, groups, ArrayRows(rows, labels))
+
+
+CHAIN = LinearModel.from_arcs({("a", "b"): 0.5, ("b", "c"): -2}, nodes="abcd")
+
+
+def chain(nsamples=500, **fields):
+    """a -> b -> c, where holding b has shown that a does not act on c; d is never targeted."""
+    regimes = [{}, {"a": 5.0}, {"b": 5.0}, {"a": 5.0, "b": 5.0}, {"c": 5.0}]
+    return discovery(
+        "abcd",
+        {("a", "b"): "direct", ("b", "c"): "direct"},
+        rejected={("a", "c"): "absent", ("d", "c"): "unresolved"},
+        columns={"held": np.array([-1, -1, 0, -1]), "held_sets": [frozenset("b")]},
+        screen=screen_of(CHAIN, regimes, nsamples),
+        **fields,
     )

@@ -10,7 +10,7 @@ import pytest
 import knockdag as kd
 from knockdag.results.acyclic import DroppedArcsWarning, acyclic_arcs, closing_arcs
 from knockdag.support.resources import TooLargeError
-from tests.results.made_up import discovery
+from tests.results.made_up import CHAIN, chain, discovery
 
 
 @pytest.fixture
@@ -105,3 +105,12 @@ def test_an_undirected_pair_gets_a_direction_only_on_request():
     assert len(kept) == len(set(kept.target)) == 3  # No node has two parents.
     with pytest.raises(kd.InputError, match="undirected"):
         chain.to_dag(undirected="guess")
+
+
+def test_predictions_and_the_gauss_dag_come_from_the_fitted_model():
+    found = chain(None, model=CHAIN)
+    assert found.predict({"a": 4}).to_dict() == {"a": 4, "b": 3, "c": -5, "d": 1}
+    assert found.to_gauss_dag(numbered=True).arc_weights == {(0, 1): 0.5, (1, 2): -2}
+    assert (found.to_dag().nodes, found.to_dag().arcs) == (set("abcd"), found.arcs)
+    with pytest.raises(kd.InputError, match="no fitted equations"):
+        chain(None).predict({"a": 4})

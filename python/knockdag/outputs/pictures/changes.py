@@ -131,13 +131,13 @@ def _causal_rank(found: Discovery) -> dict[int, int]:
 
 
 def _draw_cells(ax: Axes, values: np.ndarray, exact: bool) -> None:
-    # Blue raises and red lowers, as in the picture of the graph.
-    colours = colormaps["RdBu"]
+    # Not the colours of the arcs: knocking out a node lowers what it raises.
+    colours = colormaps["PRGn"]
     if exact:
         largest = np.abs(np.nan_to_num(values)).max() or 1.0
         norm: Normalize = SymLogNorm(largest / 30, vmin=-largest, vmax=largest)
     else:
-        shades = colours(np.linspace(0.02, 0.98, 2 * len(_Z_STEPS) + 1))
+        shades = colours(np.linspace(0.06, 0.94, 2 * len(_Z_STEPS) + 1))
         shades[len(_Z_STEPS)] = 1
         colours = ListedColormap(shades)
         norm = BoundaryNorm(np.r_[-_Z_STEPS[::-1], _Z_STEPS], colours.N, extend="both")

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from knockdag.outputs.pictures.canvas import LITERAL, new_figure, shortened
-from knockdag.outputs.styles import FAINT, INK, MUTED, SIGNS
+from knockdag.outputs.styles import FAINT, INK, MUTED
 from knockdag.results import Discovery
 from knockdag.results.contrasts import Contrast, contrasts, held_set
 from knockdag.results.explanation import estimate, verdict
@@ -31,7 +31,7 @@ def plot_evidence(found: Discovery, source: Node, target: Node) -> Figure:
             f"to draw; explain({source!r}, {target!r}) gives the evidence that there is"
         )
     figure = new_figure(8.4, 1.7 + 0.95 * len(seen), layout="constrained")
-    levels, changes = figure.subplots(1, 2, width_ratios=(3, 2))
+    levels, changes = figure.subplots(1, 2, width_ratios=(3, 2), gridspec_kw={"wspace": 0.08})
     name = shortened(printable(str(target)))
     _draw_levels(levels, screen, seen, screen.index[target])
     _draw_changes(changes, seen, screen.exact)
@@ -50,11 +50,6 @@ def plot_evidence(found: Discovery, source: Node, target: Node) -> Figure:
     return figure
 
 
-def _colour(contrast: Contrast) -> str:
-    change = contrast.target
-    return SIGNS[int(np.sign(change.difference)) if change.pvalue < 0.05 else 0].colour
-
-
 def _draw_levels(ax: Axes, screen: Screen, seen: list[Contrast], column: int) -> None:
     ticks, labels = [], []
     for row, contrast in enumerate(seen):
@@ -64,7 +59,7 @@ def _draw_levels(ax: Axes, screen: Screen, seen: list[Contrast], column: int) ->
             moments = moments[moments.count > 0]
             centre = _STEP * row + side * _ROW / 2
             heights = centre + np.linspace(-0.2, 0.2, len(moments) + 2)[1:-1]  # One for each batch.
-            colour = _colour(contrast) if side > 0 else MUTED
+            colour = INK if side > 0 else MUTED
             spread = np.sqrt(moments.sample_variance)
             fill = colour if side > 0 else "white"
             ax.errorbar(
@@ -77,14 +72,12 @@ def _draw_levels(ax: Axes, screen: Screen, seen: list[Contrast], column: int) ->
 
 
 def _draw_changes(ax: Axes, seen: list[Contrast], exact: bool) -> None:
-    ax.axvline(0, color=INK, lw=0.7)
+    ax.axvline(0, color=MUTED, lw=0.7, ls=(0, (4, 3)))
     labels = []
     for row, contrast in enumerate(seen):
-        change, colour = contrast.target, _colour(contrast)
+        change = contrast.target
         size = 0 if exact and change.pvalue > 0.5 else change.difference
-        ax.errorbar(
-            size, _STEP * row, xerr=2 * change.stderr, fmt="D", ms=4.5, lw=1.6, color=colour
-        )
+        ax.errorbar(size, _STEP * row, xerr=2 * change.stderr, fmt="D", ms=4.5, lw=1.6, color=INK)
         held = shortened(in_words(sorted(contrast.held, key=str))) or "nothing"
         test = f"\np-value {pvalue_text(change.pvalue) or 'unknown'}"
         labels.append(f"{held} held{'' if exact else test}")
