@@ -21,7 +21,7 @@ _PUBLIC = {
     "learners.order_pc": ["order_pc"],
     "learners.plan": ["plan"],
     "learners.recorded": ["learn"],
-    "readers": ["read_screen"],
+    "readers": ["describe", "read_screen"],
     "results": ["Discovery", "compare"],
     "screen": ["Regime", "Screen"],
     "support.checks": ["InputError"],

@@ -1,5 +1,6 @@
-"""Readers: from arrays, tables and files to a screen."""
+"""Readers: from arrays, tables and files to a screen, and the design as it was understood."""
 
+from knockdag.readers.design import Design, describe
 from knockdag.readers.read import read_screen
 
-__all__ = ["read_screen"]
+__all__ = ["Design", "describe", "read_screen"]

@@ -1,14 +1,16 @@
-"""Turn recorded rows and their targets into a screen."""
+"""The one way in for recorded data."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
-import numpy as np
-
-from knockdag.screen import CONTROL, ArrayRows, Group, Regime, Screen
-from knockdag.support.checks import InputError, one_of
+from knockdag.readers.assembly import assemble
+from knockdag.readers.options import Reading
+from knockdag.screen import Screen
+from knockdag.support.checks import InputError
+from knockdag.support.labels import Node
 
 
 def read_screen(
@@ -17,45 +19,98 @@ def read_screen(
     *,
     control: Any = None,
     batch: Any = None,
-    variables: Any = None,
-    nodes: Any = None,
+    setting: Any = None,
+    indicators: str | Iterable[str] | Mapping[Node, Node] | None = None,
+    design: Any = None,
+    diagonal: bool = False,
+    variables: Iterable[Node] | os.PathLike[str] | None = None,
+    exclude: Iterable[Node] | None = None,
+    nodes: Iterable[Node] | None = None,
     transform: str | None = None,
+    sd: Any = None,
+    counts: Any = None,
+    separator: str | None = None,
+    pattern: str | Iterable[str] | None = None,
+    aliases: Mapping[str, Any] | None = None,
+    unassigned: str | Iterable[str] | None = None,
+    guides: Literal["pool", "separate"] = "pool",
+    layer: str | None = None,
+    sheet: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str = "utf-8",
     threads: int | None = None,
+    progress: bool | None = None,
 ) -> Screen:
-    """Summarise the rows of an array or a DataFrame by regime and batch."""
-    if isinstance(data, Screen):
-        return data
-    if hasattr(data, "columns"):
-        used = [name for name in (targets, batch) if isinstance(name, str)]
-        targets, batch = (data[x] if isinstance(x, str) else x for x in (targets, batch))
-        data = (
-            data.drop(columns=used).select_dtypes("number")
-            if variables is None
-            else data[variables]
-        )
-        nodes, data = list(data.columns), data.to_numpy(dtype=float)
-    nodes = list(range(data.shape[1]) if nodes is None else nodes)
-    one_of("transform", transform, (None, "log", "log1p"))
-    if transform:
-        data = getattr(np, transform)(data)
-    if getattr(targets, "ndim", 1) == 2:
-        targets = [[nodes[j] for j in np.flatnonzero(row)] for row in np.asarray(targets)]
-    targets = list(targets)
-    if len(targets) != data.shape[0]:
-        raise InputError(f"{len(targets)} targets for {data.shape[0]} rows; give one for each row")
-    controls = [control] if isinstance(control, str) else list(control or ())
+    """Read recorded experiments, and summarise their rows by regime and batch.
 
-    def regime(entry: Any) -> Regime:
-        if isinstance(entry, str):
-            return CONTROL if entry in controls else Regime(entry.split("+"))
-        return Regime(entry if isinstance(entry, Mapping) else list(entry))
+    Large data is read a chunk at a time, and a float64 array is not copied, so do not change it
+    while the screen is in use. `describe` shows the design as it was understood.
 
-    ids = np.fromiter(map(id, targets), np.intp, len(targets))
-    _, first, codes = np.unique(ids, return_index=True, return_inverse=True)
-    batches, of_row = ([None], 0) if batch is None else np.unique(batch, return_inverse=True)
-    regimes = [regime(targets[row]) for row in first]
-    pairs, codes = np.unique(codes * len(batches) + of_row, return_inverse=True)
-    places: dict[Group, int] = {}
-    groups = (Group(regimes[p // len(batches)], batches[p % len(batches)]) for p in pairs)
-    codes = np.array([places.setdefault(group, len(places)) for group in groups])[codes]
-    return Screen.from_rows(nodes, list(places), ArrayRows(data, codes), threads=threads)
+    Parameters
+    ----------
+    data : array, sparse matrix, DataFrame, AnnData, Dask collection, path or Screen
+        A row for each sample and a column for each variable; NaN is a missing value. Also a
+        folder or a list of tables, or a mapping from each condition's label to its table.
+    targets : column name, sequence or boolean mask
+        For each row a label such as "A+B", a set of nodes (empty for a control), or a mapping
+        from nodes to their values. For a list of tables, one entry for each table; causaldag's
+        `setting_list` is such a list.
+    control : label, labels or table
+        The labels or files of the controls, in which `*` is any text; or the control's samples.
+        By default "control", "ctrl", "non-targeting" and the like.
+    batch, setting : column name, names or sequence
+        Regimes are compared within a batch. A setting tells interventions on one target apart.
+    indicators : str or mapping
+        In place of `targets`, columns of 0 and 1: the form of their names, such as "do_*", or a
+        mapping from each to its node.
+    design : path or DataFrame
+        A table with the columns `file` and `target`; `data` is then the folder of those files.
+    diagonal : bool
+        Row k of each file but the control's targets variable k.
+    variables, exclude : names
+        The columns to keep or to drop, in which `*` is any text. `variables` may also be a `Path`
+        to a list of names, or "targets" for the targeted variables alone.
+    nodes : labels
+        The names of an array's columns, or the column of an AnnData's `var` that holds them.
+    transform : {"log", "log1p", "library-size", "log-normalize"}
+        "library-size" scales each row to the median total; "log-normalize" then takes log1p.
+    sd, counts : table; column name, number or sequence
+        The standard deviations and numbers of rows, where `data` holds means.
+    separator, pattern, aliases, unassigned, guides
+        For labels: the text between two targets besides "+"; a form such as
+        "lib_{target}_{guide}"; the node or nodes that a label means; labels whose rows are left
+        out; and whether the guides of one target are pooled.
+    layer, sheet, decimal, encoding
+        The layer of an AnnData (or "raw"), the sheet of a workbook, and the decimal mark and
+        encoding of a text file.
+    threads, progress
+        By default every processor is used, and a bar appears once reading has taken two seconds.
+
+    Returns
+    -------
+    Screen
+
+    Raises
+    ------
+    InputError
+        If the data cannot be read or could mean two things. The message names the remedy.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame(
+    ...     {"guide": ["ctrl", "A_1", "a_2", "B+A"], "A": [5, 1, 0, 1], "B": [4, 2, 3, 0]}
+    ... )
+    >>> read_screen(table, "guide").regimes
+    (control, do(A), do(A, B))
+    """
+    options = {name: value for name, value in locals().items() if name != "data"}
+    reading = Reading(**options)
+    if not isinstance(data, Screen):
+        return assemble(data, reading)
+    unchanged = Reading(threads=threads, progress=progress)
+    for name, value in options.items():
+        default = getattr(unchanged, name)
+        if value is not default and not (isinstance(value, str) and value == default):
+            raise InputError(f"a Screen has been read already, so {name}= has no use; leave it out")
+    return data

@@ -1,0 +1,168 @@
+"""Find each row's targets, setting and batch, in whichever form they were given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from knockdag.readers.coding import Coded, coded, coded_mask, combined, constant
+from knockdag.readers.labels import fold, text_of
+from knockdag.readers.options import Reading, as_list
+from knockdag.readers.sources import Source
+from knockdag.readers.tables import Contents, Table
+from knockdag.support.checks import InputError
+from knockdag.support.labels import Node, listed
+
+_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_FLAGS |= {"1.0": True, "1,0": True, "0.0": False, "0,0": False}
+
+
+class Annotations:
+    """Where one table's annotations come from; `columns` are those of the table itself."""
+
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self._source, self._reading, table = source, reading, source.table
+        self._named: dict[str, list[Node]] = {}
+        self._indicators: dict[Node, Node] = {}
+        for role in ("targets", "setting", "batch"):
+            value = getattr(reading, role)
+            if role not in source.given and _names_columns(value, table, role):
+                self._named[role] = [table.column(name, f"the {role}") for name in as_list(value)]
+        if "targets" not in source.given and reading.indicators is not None:
+            self._indicators = _indicator_columns(table, reading.indicators)
+        elif "targets" not in source.given and reading.targets is None and not reading.diagonal:
+            known = f", such as {listed(table.others, 4)}" if table.others else ""
+            raise InputError(
+                f"nothing says what was targeted in each row of {table.name}; give targets= the "
+                f"column of labels{known}, or use indicators= or design="
+            )
+        named = [name for names in self._named.values() for name in names]
+        self.columns = list(dict.fromkeys([*named, *self._indicators]))
+
+    def read(self, contents: Contents, nodes: Sequence[Node]) -> Coded:
+        """A (targets, setting, batch) tuple for each row; the last two are tuples of cells."""
+        extras = [self._cells(role, contents) for role in ("setting", "batch")]
+        return combined([self._targets(contents, nodes), *extras])
+
+    def _cells(self, role: str, contents: Contents) -> Coded:
+        if role in self._source.given:
+            return constant(tuple(self._source.given[role]), contents.nrows)
+        if role in self._named:
+            return combined([coded(contents.annotations[name]) for name in self._named[role]])
+        if (value := getattr(self._reading, role)) is None:
+            return constant((), contents.nrows)
+        return combined([self._per_row(role, coded(self._aligned(value)), contents.nrows)])
+
+    def _targets(self, contents: Contents, nodes: Sequence[Node]) -> Coded:
+        table, targets = self._source.table, self._reading.targets
+        if "targets" in self._source.given:
+            return constant(self._source.given["targets"], contents.nrows)
+        if "targets" in self._named:
+            return coded(contents.annotations[self._named["targets"][0]])
+        if self._indicators:
+            flags = [_flags(contents.annotations[name], name, table) for name in self._indicators]
+            return coded_mask(np.array(flags).T, list(self._indicators.values()))
+        if self._reading.diagonal:
+            variables = [column for column in table.numeric if column not in table.set_aside]
+            variables = variables if len(variables) == contents.nrows else list(nodes)
+            if len(variables) != contents.nrows:
+                raise InputError(
+                    f"{table.name} has {contents.nrows:,} rows for {len(nodes):,} variables; "
+                    "diagonal= needs one row for each, unless control= names the file"
+                )
+            return Coded(np.arange(contents.nrows), [frozenset([node]) for node in variables])
+        if hasattr(targets, "__dask_graph__"):
+            targets = targets.compute()
+        targets = self._aligned(targets)
+        is_mask = len(getattr(targets, "shape", ())) == 2 or _is_list_of_flags(targets)
+        found = _read_mask(targets, table, nodes) if is_mask else coded(targets)
+        return self._per_row("targets", found, contents.nrows)
+
+    def _aligned(self, value: Any) -> Any:
+        """A pandas column in the order of the table's rows, if it has the same rows in another."""
+        index = self._source.table.row_index
+        if index is None or not hasattr(value, "reindex") or value.index.equals(index):
+            return value
+        same = len(value) == len(index) and value.index.is_unique and index.is_unique
+        return value.reindex(index) if same and value.index.isin(index).all() else value
+
+    def _per_row(self, role: str, column: Coded, nrows: int) -> Coded:
+        if len(column.codes) != nrows:
+            raise InputError(
+                f"{role}= has {len(column.codes):,} entries for the {nrows:,} rows of "
+                f"{self._source.table.name}; give one for each row, or the name of a column"
+            )
+        return column
+
+
+def _names_columns(value: Any, table: Table, role: str) -> bool:
+    if value is None:
+        return False
+    if isinstance(value, Mapping | set | frozenset):
+        raise InputError(f"{role}= is a {type(value).__name__}; give a list with each row's {role}")
+    if isinstance(value, str) or not (isinstance(value, Iterable) or hasattr(value, "shape")):
+        return True
+    several = role != "targets" and isinstance(value, list | tuple) and len(value) <= 8
+    return several and all(isinstance(name, str) and table.names.find(name) for name in value)
+
+
+def _indicator_columns(table: Table, indicators: Any) -> dict[Node, Node]:
+    """The node that each indicator column stands for."""
+    if isinstance(indicators, Mapping):
+        return {table.column(name, "an indicator"): node for name, node in indicators.items()}
+    found: dict[Node, Node] = {}
+    for pattern in as_list(indicators):
+        before, star, after = str(pattern).partition("*")
+        if not star or not before + after:
+            raise InputError(
+                f"indicators= holds {pattern!r}; give the form of the columns' names, with * for "
+                "the target, as in do_*"
+            )
+        form = re.compile(f"{re.escape(before)}(.+){re.escape(after)}", re.IGNORECASE)
+        fits = {name: form.fullmatch(text_of(name)) for name in [*table.numeric, *table.others]}
+        if not any(fits.values()):
+            raise InputError(f"no column of {table.name} fits {pattern!r}; correct indicators=")
+        found |= {name: fit[1] for name, fit in fits.items() if fit}
+    return found
+
+
+def _flags(column: Any, name: Node, table: Table) -> np.ndarray:
+    cells = coded(column)
+    flags = [_FLAGS.get(fold(value)) for value in cells.values]
+    wrong = np.array([flag is None for flag in flags])[cells.codes]
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"{table.name}, data row {row + 1}, column {name!r}: an indicator cannot be "
+            f"{text_of(cells.values[cells.codes[row]])!r}; write 0 or 1"
+        )
+    return np.array(flags, dtype=bool)[cells.codes]
+
+
+def _is_list_of_flags(targets: Any) -> bool:
+    first = targets[0] if isinstance(targets, list | tuple) and targets else None
+    is_row = isinstance(first, list | tuple | np.ndarray) and len(first) > 0
+    return is_row and isinstance(first[0], bool | np.bool_)  # type: ignore[index]
+
+
+def _read_mask(mask: Any, table: Table, nodes: Sequence[Node]) -> Coded:
+    if hasattr(mask, "columns"):
+        columns = list(mask.columns)
+    else:
+        if isinstance(mask, list | tuple) and len(set(map(len, mask))) > 1:
+            raise InputError("the rows of the mask differ in length; give one flag for each node")
+        width = mask.shape[1] if hasattr(mask, "shape") else len(mask[0])
+        columns = table.numeric if width == len(table.numeric) else list(nodes)
+        if width != len(columns):
+            raise InputError(
+                f"the mask of targets has {width:,} columns for {len(columns):,} variables; give "
+                "one for each, or a list with a set of nodes for each row"
+            )
+    mask = mask if hasattr(mask, "tocsr") else np.asarray(mask)
+    values = mask.tocsr().data if hasattr(mask, "tocsr") else mask
+    if values.dtype != bool and (wrong := values[~np.isin(values, (0, 1))]).size:
+        raise InputError(f"the mask of targets holds {wrong.tolist()[0]!r}; give True and False")
+    return coded_mask(mask, columns)

@@ -1,0 +1,225 @@
+"""Read labels into regimes, and refuse those that could mean two things."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from knockdag.readers.labels import words
+from knockdag.readers.labels.names import fold, matches, text_of
+from knockdag.readers.labels.terms import Term, Terms
+from knockdag.readers.options import Reading, as_list
+from knockdag.screen import CONTROL, Regime, Setting
+from knockdag.support.checks import InputError
+from knockdag.support.labels import Node, listed
+
+LONGEST_LABEL = 10_000
+
+
+def label_of(regime: Regime, control: str = "control") -> str:
+    """The label that `LabelParser` reads back as this regime.
+
+    >>> label_of(Regime({"b": "inhibit", "a": None, "c": 0.5}))
+    'a+b:inhibit+c=0.5'
+    """
+
+    def term(node: Node, setting: Setting) -> str:
+        if setting is None:
+            return str(node)
+        if isinstance(setting, str):
+            return f"{node}:{setting}"
+        return f"{node}={text_of(float(setting))}"
+
+    return "+".join(sorted(term(*item) for item in regime.items())) or control
+
+
+class LabelParser:
+    """Reads a screen's labels together, since each may show how the others are built."""
+
+    def __init__(self, variables: Iterable[Node], reading: Reading) -> None:
+        self.terms = Terms(variables, reading)
+        self._separators = ["+", *as_list(reading.separator)]
+        self._unassigned = [text_of(label) for label in as_list(reading.unassigned)]
+        self._empty_is_control = "" in map(text_of, reading.control_labels)
+        self._has_pattern = bool(reading.pattern)
+        self._short_controls = {fold(label) for label in reading.control_labels} - {""}
+
+    def parse(self, labels: Sequence[str]) -> list[Regime | None]:
+        """Each label's regime, or None if it is unassigned."""
+        assigned = sorted({label for label in labels if not self._is_unassigned(label)} - {""})
+        if too_long := [label for label in assigned if len(label) > LONGEST_LABEL]:
+            raise InputError(
+                f"the label {too_long[0][:30]!r}... has over {LONGEST_LABEL:,} characters; "
+                "check that targets= names the column of labels"
+            )
+        self._learn_names([label for label in assigned if not self._readings(label)])
+        readings = {label: self._readings(label) for label in assigned}
+        regimes = {label: self._choose(label, found) for label, found in readings.items()}
+        self._check_whole_names(assigned)
+        if self._empty_is_control:
+            regimes[""] = CONTROL
+        return [regimes.get(label) for label in labels]
+
+    def _is_unassigned(self, label: str) -> bool:
+        if any(matches(label, pattern) for pattern in self._unassigned):
+            return True
+        return label.casefold() in words.UNASSIGNED and self.terms.name(label) is None
+
+    def _learn_names(self, labels: list[str]) -> None:
+        """Take what is left of these labels as the names of unmeasured targets."""
+        pieces = {piece for label in labels for piece in self._pieces(label)}
+        # Short names come first, so that A_B can be read once A and B have been seen alone.
+        for piece in sorted(pieces, key=lambda piece: (len(piece), piece)):
+            if self._part(piece):
+                continue
+            for name in self.terms.new_names(piece):
+                if self.terms.name(name) is None:
+                    self._check_new(name, piece)
+                    self.terms.unmeasured.add(name)
+
+    def _pieces(self, label: str) -> list[str]:
+        """The label cut at its separators, but not inside known names or at a strand's sign."""
+        tokens = re.split(f"({'|'.join(map(re.escape, self._separators))})", label)
+        pieces, start = [], 0
+        while start < len(tokens):
+            ends = range(min(len(tokens), start + 16) | 1, start, -2)
+            spans = ((end, "".join(tokens[start:end]).strip()) for end in ends)
+            end, piece = next(
+                (span for span in spans if span[1] and self.terms.known(span[1]) is not None),
+                (start + 1, tokens[start].strip()),
+            )
+            if not piece or piece[-1] == "_":
+                return [label]
+            pieces.append(piece)
+            start = end + 1
+        return pieces
+
+    def _check_new(self, name: str, label: str) -> None:
+        folded = name.casefold()
+        if folded in words.DOUBTFUL or folded.rstrip("0123456789") in self._short_controls:
+            raise InputError(
+                f"the label {label!r} names no variable, and could be a control, a target or "
+                f"no label at all; list it in control= or unassigned=, or map {name} to itself "
+                "with aliases= if it is a target"
+            )
+        tokens = re.split(f"[{words.JOINERS}.:()]+", name)
+        inside = [token for token in tokens if self._is_variable(token)]
+        sides = name.split("-")
+        if len(sides) > 1 and all(map(self._is_variable, sides)):
+            inside = sides
+        if not self._has_pattern and inside:
+            raise InputError(
+                f"the label {label!r} holds the variable {inside[0]!r}, but could be that target "
+                "with an affix, several targets or one other; give the text between two targets "
+                "with separator=, the form of a label with pattern=, or its meaning with aliases="
+            )
+        if not self._has_pattern and len(tokens) > 1 and () in map(self.terms.name, tokens):
+            raise InputError(
+                f"the label {label!r} could be a control, or a target beside one; list it in "
+                "control=, or give the text between two targets with separator="
+            )
+
+    def _is_variable(self, text: str) -> bool:
+        return not text.isdigit() and self.terms.measured.find(text) is not None
+
+    def _readings(self, label: str) -> set[Term]:
+        """Up to two ways of reading a label as known names."""
+        whole = self.terms.name(label)
+        if whole is not None and (whole == () or "+" not in label or self.terms.has_alias(label)):
+            return {whole}
+        return self._splits(label, self._separators, self._part)
+
+    def _part(self, text: str) -> set[Term]:
+        if (whole := self.terms.name(text)) is not None:
+            return {whole}
+        if self._has_pattern or len(self._separators) > 1:
+            return self._single(text)
+        joined = self._splits(text, words.JOINERS, self._single, least=2)
+        if ":" in text:
+            joined |= self._splits(text, ":", self._measured, least=2)
+        return self._single(text) | joined
+
+    def _single(self, text: str) -> set[Term]:
+        term = self.terms.known(text)
+        return set() if term is None else {term}
+
+    def _measured(self, text: str) -> set[Term]:
+        # Settings are written in lower case, so A:b is never taken for a pair.
+        return self._single(text) if text != text.casefold() and self._is_variable(text) else set()
+
+    def _splits(
+        self, text: str, separators: Iterable[str], read: Callable[[str], set[Term]], least: int = 1
+    ) -> set[Term]:
+        """Up to two ways of cutting text at separators into at least `least` readable pieces."""
+        cuts = [found.span() for found in re.finditer("|".join(map(re.escape, separators)), text)]
+        starts = [0, *(end for _, end in cuts)]
+        ends = [*(start for start, _ in cuts), len(text)]
+        longest = self.terms.longest
+        # ways[n] reads the text before starts[n].
+        ways: list[set[Term]] = [{()}] + [set() for _ in ends]
+        for first, start in enumerate(starts):
+            for last in range(first, len(ends) if ways[first] else 0):
+                if last > first and ends[last] - start > longest:
+                    break
+                if least > 1 and first == 0 and last == len(cuts):
+                    continue
+                piece = text[start : ends[last]].strip()
+                for term in read(piece) if piece else ():
+                    for before in ways[first]:
+                        if len(ways[last + 1]) < 2:
+                            ways[last + 1].add(tuple(dict.fromkeys(before + term)))
+        return ways[-1]
+
+    def _choose(self, label: str, found: set[Term]) -> Regime:
+        if not found:
+            raise InputError(
+                f"cannot read the label {label!r}; give its form with pattern=, its meaning with "
+                "aliases=, or list it in control= or unassigned="
+            )
+        regimes = {_regime(label, term) for term in found}
+        if len(regimes) > 1:
+            raise InputError(
+                f"the label {label!r} could be {' or '.join(sorted(map(repr, regimes)))}; give "
+                "its form with pattern= or separator=, or its meaning with aliases="
+            )
+        return regimes.pop()
+
+    def _check_whole_names(self, labels: list[str]) -> None:
+        """A variable called A_B is in doubt where other labels join two targets with `_`."""
+        names = self.terms.measured.exact
+        for joiner in set(words.JOINERS).union(self._separators[1:]):
+            pairs = [
+                label
+                for label in labels
+                if joiner in label
+                and "+" not in label
+                and any(self._splits(label, [joiner], self._single, least=2))
+            ]
+            doubtful = [
+                label
+                for label in pairs
+                if label in names and self.terms.name(label) and not self.terms.has_alias(label)
+            ]
+            if doubtful and (len(doubtful) < len(pairs) or joiner in self._separators):
+                raise InputError(
+                    f"the label {doubtful[0]!r} could be one variable or two joined by "
+                    f"{joiner!r}; say which with aliases="
+                )
+
+
+def _regime(label: str, term: Term) -> Regime:
+    """Two guides for one target in one row are one intervention, but two values are a mistake."""
+    settings: dict[Node, list[Setting]] = {}
+    for node, setting in term:
+        settings.setdefault(node, []).append(setting)
+    for node, found in settings.items():
+        if len(found) > 1 and not all(isinstance(setting, str) for setting in found):
+            raise InputError(
+                f"the label {label!r} sets {node!r} to {listed(found)} at once; keep one of them"
+            )
+    return Regime(
+        {
+            node: found[0] if len(found) == 1 else " and ".join(sorted(map(str, found)))
+            for node, found in settings.items()
+        }
+    )

@@ -1,0 +1,175 @@
+"""One term of a label: a target with its setting or guide, or a control."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from knockdag.readers.labels import words
+from knockdag.readers.labels.names import Names, fold, matches, text_of
+from knockdag.readers.labels.template import Template
+from knockdag.readers.options import Reading, as_list
+from knockdag.screen import Setting
+from knockdag.support.checks import InputError
+from knockdag.support.labels import Node, listed
+
+# The targets that some text stands for; none for a control.
+Term: TypeAlias = tuple[tuple[Node, Setting], ...]
+
+_ROOM_FOR_AFFIXES = 80
+
+
+def setting_name(*parts: object) -> str | None:
+    """The name of a kind of intervention, without the signs that labels are built from."""
+    return " ".join(re.sub("[+:=]", " ", " ".join(map(fold, parts))).split()) or None
+
+
+class Terms:
+    """What the pieces of a label can mean, given the variables and the options."""
+
+    def __init__(self, variables: Iterable[Node], reading: Reading) -> None:
+        self.measured = Names(variables)
+        self.unmeasured = Names()
+        self.guide_styles: set[str] = set()  # Suffixes that are known to number guides here.
+        self.pooled_guides = False
+        self._separate = reading.guides == "separate"
+        self._named = bool(reading.control_labels)
+        given = [text_of(label) for label in reading.control_labels]
+        self._controls = given if self._named else list(words.CONTROLS)
+        self._control_words = {label.casefold() for label in self._controls} - {""}
+        self._wildcards = [label for label in self._controls if "*" in label]
+        self._templates = [Template(text) for text in as_list(reading.pattern)]
+        self._aliases = {fold(old): as_list(new) for old, new in (reading.aliases or {}).items()}
+        for name in (name for names in self._aliases.values() for name in names):
+            if self.measured.find(text_of(name)) is None:
+                self.unmeasured.add(name)
+
+    @property
+    def longest(self) -> int:
+        """No longer text is looked up, which keeps a long label quick to split."""
+        others = max(map(len, [*self._aliases, *self._controls]), default=0)
+        return max(self.measured.longest, self.unmeasured.longest, others) + _ROOM_FOR_AFFIXES
+
+    def has_alias(self, text: str) -> bool:
+        return text.casefold() in self._aliases
+
+    def node(self, text: str) -> Node | None:
+        found = self.measured.find(text)
+        return self.unmeasured.find(text) if found is None else found
+
+    def name(self, text: str) -> Term | None:
+        """The meaning of text that is a known name and nothing more."""
+        if (alias := self._aliases.get(text.casefold())) is not None:
+            return tuple((self.node(text_of(name)), None) for name in alias if text_of(name))
+        if text in self.measured.exact and not (self._named and text in self._controls):
+            return ((self.measured.exact[text], None),)
+        if self._is_control(text):
+            if not self._named and (gene := self.measured.find(text)) is not None:
+                raise InputError(
+                    f"the label {text!r} could be a control or the variable {gene!r}; "
+                    "name the controls with control="
+                )
+            return ()
+        return None if (node := self.node(text)) is None else ((node, None),)
+
+    def known(self, text: str) -> Term | None:
+        """The meaning of a known name with any guide, setting or pattern around it."""
+        if (term := self.name(text)) is not None:
+            return term
+        stem, setting = self._split_setting(text)
+        if setting is not None and (term := self.name(stem)) is not None:
+            return tuple((node, setting) for node, _ in term)
+        if self._templates:
+            return self._by_template(text, known_only=True)
+        guide = None
+        if (suffix := words.GUIDE_SUFFIX.fullmatch(stem)) and self.name(stem) is None:
+            stem, guide = suffix["stem"], suffix["guide"]
+        term = self.name(stem)
+        if term is None and stem.startswith(words.GUIDE_PREFIXES):
+            bare = stem[2:].lstrip("_-")
+            term = self.name(bare) if bare in self.measured.exact or bare.isupper() else None
+        elif suffix and suffix["style"].isalpha() and stem[-1].islower() and term:
+            # Atg5 is a gene, and not a guide for AT.
+            term = term if stem in self.measured.exact or stem in self.unmeasured.exact else None
+        if term is not None and suffix:
+            self.guide_styles.add(suffix["style"])
+        return None if term is None else self._with(term, setting, guide)
+
+    def new_names(self, text: str) -> list[str]:
+        """The names of unmeasured targets in text that `known` cannot read."""
+        if self._templates:
+            term = self._by_template(text, known_only=False)
+            return [str(node) for node, _ in term or ()]
+        stem, _ = self._split_setting(text)
+        if suffix := words.GUIDE_SUFFIX.fullmatch(stem):
+            style = suffix["style"]
+            glued = style.isalpha() and suffix["stem"][-1].islower()
+            if style in self.guide_styles or (style not in "_-." and not glued):
+                stem = suffix["stem"]
+        if stem.startswith(words.GUIDE_PREFIXES) and stem[2:].isupper():
+            stem = stem[2:].lstrip("_-")
+        return [stem.strip()]
+
+    def _is_control(self, text: str) -> bool:
+        folded = text.casefold()
+        stem = folded.rstrip("0123456789")
+        # NegCtrl10 is a control, but WT1 is a gene.
+        return (
+            folded in self._control_words
+            or (len(stem) > 3 and stem in self._control_words)
+            or any(matches(text, pattern) for pattern in self._wildcards if self._is_one(text))
+        )
+
+    def _is_one(self, text: str) -> bool:
+        """Whether text names no variable, so that NegCtrl* cannot swallow NegCtrl0_KLF1."""
+        return not any(part in self.measured.exact for part in re.split(r"[+_,;|/& ]", text)[1:])
+
+    def _split_setting(self, text: str) -> tuple[str, Setting]:
+        stem, sign, value = text.rpartition("=")
+        if sign and stem and setting_name(value) and "+" not in value:
+            try:
+                number = float(value)
+            except ValueError:
+                number = math.nan
+            return stem.strip(), number if math.isfinite(number) else setting_name(value)
+        stem, sign, value = text.rpartition(":")
+        if sign and "+" not in value and self.name(stem.strip()) and setting_name(value):
+            return stem.strip(), setting_name(value)
+        if suffix := words.SETTING_SUFFIX.fullmatch(text):
+            return suffix["stem"], setting_name(suffix["setting"])
+        return text, None
+
+    def _with(self, term: Term, setting: Setting, guide: str | None) -> Term:
+        if guide is not None and self._separate and not isinstance(setting, float):
+            setting = setting_name(setting, "guide", guide)
+        self.pooled_guides |= bool(term) and guide is not None and not self._separate
+        return tuple((node, setting) for node, _ in term)
+
+    def _by_template(self, text: str, known_only: bool) -> Term | None:
+        for template in self._templates:
+            found: set[Term] = set()
+            for fields in template.readings(text):
+                names = [value for field, value in fields if field == "target"]
+                terms = [self.name(name) for name in names]
+                if "+" in "".join(value for field, value in fields if field != "target"):
+                    continue
+                if known_only and None in terms:
+                    continue
+                term = tuple(
+                    pair
+                    for name, term in zip(names, terms, strict=True)
+                    for pair in (((name, None),) if term is None else term)
+                )
+                setting = setting_name(*(value for field, value in fields if field == "setting"))
+                found.add(self._with(term, setting, dict(fields).get("guide")))
+            if len(found) > 1:
+                options = sorted("+".join(str(node) for node, _ in term) for term in found)
+                raise InputError(
+                    f"the label {text!r} fits the pattern {template.text!r} as {listed(options)}; "
+                    "make pattern= stricter, or say what the label means with aliases="
+                )
+            if found:
+                return found.pop()
+        return None

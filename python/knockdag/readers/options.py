@@ -1,0 +1,76 @@
+"""The options of `read_screen`, checked and in one form."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeGuard
+
+from knockdag.support.checks import InputError, one_of
+
+TRANSFORMS = ("log", "log1p", "library-size", "log-normalize")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read the data; `read_screen` documents each field."""
+
+    targets: Any = None
+    control: Any = None
+    batch: Any = None
+    setting: Any = None
+    indicators: Any = None
+    design: Any = None
+    diagonal: bool = False
+    variables: Any = None
+    exclude: Any = None
+    nodes: Any = None
+    transform: str | None = None
+    sd: Any = None
+    counts: Any = None
+    separator: str | None = None
+    pattern: Any = None
+    aliases: Mapping[str, Any] | None = None
+    unassigned: Any = None
+    guides: str = "pool"
+    layer: str | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    threads: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        one_of("transform", self.transform, (None, *TRANSFORMS))
+        one_of("guides", self.guides, ("pool", "separate"))
+        one_of("decimal", self.decimal, (None, ".", ","))
+        if self.separator is not None and not (isinstance(self.separator, str) and self.separator):
+            raise InputError(f"separator is {self.separator!r}; give the text between two targets")
+        if self.aliases is not None and not isinstance(self.aliases, Mapping):
+            raise InputError(f"aliases is {self.aliases!r}; give a mapping from label to node")
+        if (self.targets is not None) + (self.indicators is not None) + bool(self.diagonal) > 1:
+            raise InputError("targets=, indicators= and diagonal= exclude each other; keep one")
+        for name, value in vars(self).items():
+            if isinstance(value, Iterator):  # An option may be looked at more than once.
+                object.__setattr__(self, name, list(value))
+
+    @property
+    def control_samples(self) -> Any:
+        """The control's rows, where they were given in place of its label."""
+        return self.control if len(getattr(self.control, "shape", ())) == 2 else None
+
+    @property
+    def control_labels(self) -> list[Any]:
+        return as_list(self.control) if self.control_samples is None else []
+
+
+def is_path(value: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(value, str | os.PathLike)
+
+
+def as_list(value: Any) -> list[Any]:
+    """An option that takes nothing, one value or several."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

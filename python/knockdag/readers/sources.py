@@ -1,0 +1,225 @@
+"""Split the data into tables: one in all, or one for each condition."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from knockdag.readers.coding import coded
+from knockdag.readers.labels import fold, matches, text_of
+from knockdag.readers.options import Reading, as_list, is_path
+from knockdag.readers.tables import SUFFIXES, Table, open_table, suffix_of
+from knockdag.screen import CONTROL
+from knockdag.support.checks import InputError
+from knockdag.support.labels import listed
+
+
+@dataclass
+class Source:
+    """A table, with the targets, setting or batch of all its rows if they are not in it."""
+
+    table: Table
+    condition: str = ""  # A short name among several tables.
+    given: dict[str, Any] = field(default_factory=dict)
+    path: Path | None = None
+
+
+def find_sources(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
+    """The tables, and a line for each that is left out."""
+    sources, left_out = _from_data(data, reading)
+    if reading.control_samples is not None:
+        sources.append(_source(reading.control_samples, reading, "control", targets=CONTROL))
+    return sources, left_out
+
+
+def _from_data(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
+    if reading.design is not None:
+        return _from_design(data, reading)
+    if is_path(data) and Path(data).is_dir() and suffix_of(Path(data)) not in SUFFIXES:
+        data = _files_in(Path(data), reading)
+    if isinstance(data, Mapping) and data and all(map(_is_table, data.values())):
+        return [
+            _source(table, reading, str(label), targets=label) for label, table in data.items()
+        ], []
+    if isinstance(data, Mapping) and data:
+        import pandas as pd
+
+        try:
+            data = pd.DataFrame(data)
+        except ValueError as error:
+            raise InputError(
+                f"cannot read the mapping as columns ({error}); give a DataFrame"
+            ) from None
+    if not (isinstance(data, list | tuple) and data and all(map(_is_table, data))):
+        return [_source(data, reading, "")], []
+    if reading.targets is not None and not isinstance(reading.targets, str):
+        return _from_settings(list(data), reading), []
+    names = _condition_names(data)
+    sources = [_source(table, reading, name) for table, name in zip(data, names, strict=True)]
+    if reading.targets is None and reading.indicators is None and all(map(is_path, data)):
+        _label_by_file_name(sources, reading)
+    return sources, []
+
+
+def _is_table(value: object) -> bool:
+    return is_path(value) or len(getattr(value, "shape", ())) == 2
+
+
+def _source(data: Any, reading: Reading, condition: str, **given: Any) -> Source:
+    table = open_table(data, reading, f"the data of {condition!r}" if condition else "the data")
+    return Source(table, condition, given, Path(data) if is_path(data) else None)
+
+
+def _stem(path: Path) -> str:
+    position = path.name.lower().rfind(suffix_of(path))
+    return path.name[:position] if position > 0 else path.name
+
+
+def _files_in(folder: Path, reading: Reading) -> list[Path]:
+    apart = [path.resolve() for path in [reading.variables] if isinstance(path, Path)]
+    files = [
+        path
+        for path in sorted(folder.iterdir())
+        if suffix_of(path) in SUFFIXES and path.name[0] not in "._~" and path.resolve() not in apart
+    ]
+    if not files:
+        raise InputError(f"the folder {folder} holds no {', '.join(SUFFIXES)} file; name a file")
+    return files
+
+
+def _condition_names(tables: list[Any] | tuple[Any, ...]) -> list[str]:
+    if not all(map(is_path, tables)):
+        return [f"table {number}" for number in range(1, len(tables) + 1)]
+    paths = [Path(table).resolve() for table in tables]
+    if len(set(paths)) < len(paths):
+        twice = next(path for path in paths if paths.count(path) > 1)
+        raise InputError(f"{twice.name} is given twice, which would count its rows twice; drop one")
+    stems = list(map(_stem, paths))
+    return stems if len(set(stems)) == len(stems) else [f"{p.parent.name} {p.name}" for p in paths]
+
+
+def _names_control(reading: Reading, *names: object) -> bool:
+    return any(
+        matches(text_of(name), text_of(control))
+        for control in reading.control_labels
+        for name in names
+    )
+
+
+def _label_by_file_name(sources: list[Source], reading: Reading) -> None:
+    """A file's name is its label, less any first words that all the names share."""
+    stems = [_stem(source.path) for source in sources if source.path]
+    beginnings = [stems[0][: found.end()] for found in re.finditer("[_ -]", stems[0])]
+    common = [start for start in beginnings if all(stem.startswith(start) for stem in stems)]
+    shared = common[-1] if common and not reading.pattern else ""
+    if sources[0].table.names.find(shared[:-1]) is not None:
+        shared = ""
+    for source, stem in zip(sources, stems, strict=True):
+        label = stem.removeprefix(shared)
+        if _names_control(reading, source.path, source.path and source.path.name, stem):
+            source.given["targets"] = CONTROL
+        elif not reading.diagonal and len(sources) > 1:
+            source.given["targets"] = label
+
+
+def _from_settings(tables: list[Any], reading: Reading) -> list[Source]:
+    """A list of samples with a list of their targets, as causaldag's `igsp` takes them."""
+    settings = list(reading.targets)
+    if len(tables) == len(settings) + 1 and reading.control_samples is None:
+        settings.insert(0, CONTROL)
+    if len(tables) != len(settings):
+        raise InputError(
+            f"there are {len(tables)} tables and {len(settings)} targets; give the targets of each "
+            "table, and the control's samples first or as control="
+        )
+    sources = []
+    for name, table, entry in zip(_condition_names(tables), tables, settings, strict=True):
+        if isinstance(entry, Mapping) and "known_interventions" in entry:
+            raise InputError(
+                "a setting has 'known_interventions', which admits other, unknown targets; "
+                "list all of its targets under 'interventions'"
+            )
+        if isinstance(entry, Mapping) and "interventions" in entry:
+            entry = entry["interventions"]
+        sources.append(_source(table, reading, name, targets=entry))
+    return sources
+
+
+def _from_design(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
+    """One file for each row of a design table."""
+    design = open_table(reading.design, Reading(encoding=reading.encoding), "the design table")
+    columns = list(dict.fromkeys([*design.others, *design.numeric]))
+    loaded = design.load([], columns).annotations
+    cells = {name: coded(column).entries() for name, column in loaded.items()}
+    files = [name for name in columns if fold(name) in ("file", "filename", "file_name", "path")]
+    labels = [name for name in columns if fold(name) in ("target", "targets")]
+    if reading.targets is not None:
+        labels = [design.column(reading.targets, "the targets")]
+    if len(files) != 1 or len(labels) != 1:
+        raise InputError(
+            f"{design.name} has the columns {listed(columns)}; a design table needs one called "
+            "'file', and one called 'target' or named by targets="
+        )
+    roles = {"targets": labels}
+    for role in ("setting", "batch"):
+        found = [design.names.find(text_of(name)) for name in as_list(getattr(reading, role))]
+        if found and None not in found:
+            roles[role] = found
+    available = _available_files(data, reading)
+    paths = [_locate(text_of(name), available, design.name) for name in cells[files[0]]]
+    sources, left_out = [], []
+    for row, (path, name) in enumerate(zip(paths, _condition_names(paths), strict=True)):
+        given = {role: [cells[name][row] for name in names] for role, names in roles.items()}
+        label = given["targets"][0]
+        unlabelled = label is None or label == ""
+        others = [cells[name][row] for name in columns if unlabelled and name in design.others]
+        if _names_control(reading, path.name, name, cells[files[0]][row], *others):
+            label = CONTROL
+        elif unlabelled:
+            left_out.append(f"{path.name}: it has no target, and control= does not name it")
+            continue
+        sources.append(_source(path, reading, name, **given | {"targets": label}))
+    if not any(source.given["targets"] is CONTROL for source in sources) and left_out:
+        unlabelled_files = [line.rpartition(": it has")[0] for line in left_out]
+        if reading.control is None or not any(
+            _names_control(reading, source.given["targets"]) for source in sources
+        ):
+            raise InputError(
+                f"{design.name} names no control, and an empty target is never taken for one; "
+                f"give control= one or more of {listed(unlabelled_files)}"
+            )
+    return sources, left_out
+
+
+def _available_files(data: Any, reading: Reading) -> list[Path]:
+    """The files that a design table may name: those given, or those in or just below a folder."""
+    if data is None and is_path(reading.design):
+        data = Path(reading.design).parent
+    places = [data] if is_path(data) else data
+    if not isinstance(places, list | tuple) or not all(map(is_path, places)):
+        raise InputError("design= lists files; give their folder, or the files, as the data")
+    files = []
+    for place in map(Path, places):
+        if not place.exists():
+            raise FileNotFoundError(f"{place} does not exist; check the name and the folder")
+        is_folder = place.is_dir() and suffix_of(place) not in SUFFIXES
+        files += [*place.glob("*"), *place.glob("*/*")] if is_folder else [place]
+    return files
+
+
+def _locate(name: str, available: list[Path], design: str) -> Path:
+    parts = Path(name.replace("\\", "/")).parts
+    found = [path for path in available if parts and path.parts[-len(parts) :] == parts]
+    found = [path for path in found if not path.is_dir() or suffix_of(path) in SUFFIXES] or [
+        path for path in available if fold(name) in (fold(path.name), fold(_stem(path)))
+    ]
+    depths = np.array([len(path.parts) for path in found])
+    if found and np.count_nonzero(depths == depths.min()) == 1:
+        return found[int(depths.argmin())]
+    problem = f"could be any of {listed(map(str, found))}" if found else "is not among the data"
+    raise InputError(f"{design}: the file {name!r} {problem}; correct its name or the folder")

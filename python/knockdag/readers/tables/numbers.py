@@ -1,0 +1,59 @@
+"""Numbers as people write them in cells."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from knockdag.support.checks import InputError
+
+MISSING = frozenset(
+    {"", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "None"}
+    | {"-", "."}
+)
+
+_NUMBER = re.compile(r"[+\-−]?(?:(?:\d[\d.,' \u00a0\u202f]*|[.,]\d+)(?:[eE][+\-−]?\d+)?|[iI]nf)")
+_EITHER = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
+_LAST_MARK = re.compile(r"([.,])\d*(?:[eE].*)?$")
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell looks like a number, with either decimal mark."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str:
+    """The decimal mark that some numbers show; 1,234 alone shows none."""
+    votes = {".": 0, ",": 0}
+    doubtful = None
+    for cell in cells:
+        if (found := _LAST_MARK.search(cell)) is None or cell.count(found[1]) > 1:
+            continue
+        if not _EITHER.fullmatch(cell):
+            votes[found[1]] += 1
+        elif found[1] == "," or delimiter == ";":
+            doubtful = cell
+        if sum(votes.values()) > 1000:
+            break
+    if doubtful and not any(votes.values()):
+        raise InputError(
+            f"{name}: {doubtful!r} could be a decimal or a whole number in thousands; "
+            "give the decimal mark with decimal="
+        )
+    return "," if votes[","] > votes["."] else "."
+
+
+def parse_number(cell: str, decimal: str) -> float | None:
+    """A cell's number, NaN if it is missing, or None if it is text."""
+    cell = cell.strip().replace("−", "-")
+    if cell in MISSING:
+        return float("nan")
+    groups = ("." if decimal == "," else ",") + "' \u00a0\u202f"
+    if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+(?:[{decimal}]\d*)?", cell):
+        cell = re.sub(f"[{groups}]", "", cell)
+    if groups[0] in cell or not is_number(cell):
+        return None
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return None

@@ -1,0 +1,166 @@
+"""Choose the columns that become nodes, and say why the others do not."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knockdag.readers.labels import fold, matches, text_of
+from knockdag.readers.options import Reading, as_list
+from knockdag.readers.tables import Table, open_table
+from knockdag.support.checks import InputError
+from knockdag.support.labels import Node, listed
+
+_BOOKKEEPING = re.compile(
+    r"""
+    unnamed:.* | (.*_)?(timestamp|umis?) | (.*_)?(guides?|sgrnas?|grnas?)(_.*)?
+    | n_?(counts?|genes?|umis?|features?|reads|perts)(_.*)? | (log1p_)?total_counts(_.*)?
+    | (pct|percent)_(counts|mt|mito|ribo|hb).* | size_factors? | library_size | doublet_score
+    """,
+    re.VERBOSE,
+)
+# These are metadata only as whole numbers: a body_mass_index is a measurement.
+_NUMBERING = re.compile(
+    r"""
+    __index_level_\d+ | level_0 | \# | (.*_)?(id|idx|index|barcode|batch|rep|replicate|lane)
+    | (cell|sample|row|well|plate|run|batch|subject|patient|donor|rep|replicate|experiment|obs)
+      (_?(id|no|nr|num|number))?
+    | no | nr | seed | round | counter | flag | date | cluster | leiden | louvain | n_?cells
+    | regime | condition | intervention | intervened | perturbation | perturbed | is_control
+    """,
+    re.VERBOSE,
+)
+_INDICATOR = re.compile(
+    r"(?:do|ko|i|is|int|target|targeted)[_:. (](.+?)\)?|(.+)[_. ](?:do|ko)", re.I
+)
+_LEAST_NUMBERED = 12
+_LIST_HEADINGS = ("node", "nodes", "variable", "variables", "gene", "genes", "name", "symbol")
+
+
+class Choice(NamedTuple):
+    """`measured` are all the measurements, of which `nodes` were asked for."""
+
+    nodes: list[Node]
+    measured: list[Node]
+    guessed: dict[Node, str]  # Numeric columns that were taken for metadata, and why.
+    text: list[Node]
+
+
+def choose_variables(
+    table: Table, reading: Reading, used: Collection[Node], targeted: Collection[Node] = ()
+) -> Choice:
+    """`used` are the columns that describe the design; one that is `targeted` is no metadata."""
+    excluded = {*used, *select(table, as_list(reading.exclude), "exclude=", others=True)}
+    asked = None if wants_targets(reading) else _asked_for(table, reading)
+    if asked is not None:
+        asked = [column for column in asked if column not in excluded]
+    vouched = {*targeted, *(asked or ())}
+    guessed = {
+        column: reason
+        for column, reason in _metadata(table).items()
+        if column not in excluded and column not in vouched
+    }
+    measured = [
+        column for column in table.numeric if column not in excluded and column not in guessed
+    ]
+    if not (measured if asked is None else asked):
+        hint = "if it lists the files of a screen, give it as design=; otherwise " * any(
+            "file" in text_of(column).lower() for column in table.others
+        )
+        raise InputError(
+            f"{table.name} has no columns of measurements left, among "
+            f"{listed([*table.others, *table.numeric])}; {hint}check variables= and exclude="
+        )
+    if asked is not None:
+        return Choice(asked, measured, {}, [])
+    text = [] if table.head is None else [name for name in table.others if name not in excluded]
+    return Choice(measured, measured, guessed, text)
+
+
+def wants_targets(reading: Reading) -> bool:
+    return isinstance(reading.variables, str) and reading.variables == "targets"
+
+
+def select(table: Table, names: Iterable[Any], role: str, others: bool = False) -> list[Node]:
+    """The columns with these names, in which `*` stands for any text."""
+    columns = [*table.numeric, *table.others] if others else table.numeric
+    known = set(columns)
+    chosen: list[Node] = []
+    for name in names:
+        if name in known:
+            chosen.append(name)
+        elif "*" in str(name) and (fits := [c for c in columns if matches(text_of(c), name)]):
+            chosen += fits
+        elif (column := table.column(name, role)) in known:
+            chosen.append(column)
+        else:
+            raise InputError(
+                f"{table.name}: the column {column!r} holds no measurements; drop it from {role}"
+            )
+    return list(dict.fromkeys(chosen))
+
+
+def _asked_for(table: Table, reading: Reading) -> list[Node] | None:
+    variables = reading.variables
+    if variables is None:
+        return None
+    if isinstance(variables, Path):
+        return select(table, _names_in(variables, reading), f"the list in {variables}")
+    names = as_list(variables)
+    if names and all(isinstance(name, bool | np.bool_) for name in names):
+        if len(names) != len(table.numeric):
+            raise InputError(
+                f"variables= has {len(names):,} flags for {len(table.numeric):,} numeric columns; "
+                "give one for each, or give names"
+            )
+        return [column for column, flag in zip(table.numeric, names, strict=True) if flag]
+    if isinstance(variables, set | frozenset):
+        names = sorted(names, key=str)
+    return select(table, names, "variables=")
+
+
+def _names_in(path: Path, reading: Reading) -> list[str]:
+    """The names in a file: the header of a table, or else one name on each line."""
+    text = path.read_text("utf-8-sig", "replace")
+    if not re.search("[,;\t]", text):
+        names = [name for line in text.splitlines() if (name := text_of(line).strip('"'))]
+        return names[1:] if names and fold(names[0]) in _LIST_HEADINGS else names
+    other = open_table(path, Reading(encoding=reading.encoding))
+    columns = map(str, [*other.others, *other.numeric])
+    return [column for column in columns if not column.startswith("Unnamed: ")]
+
+
+def _metadata(table: Table) -> dict[Node, str]:
+    """The numeric columns that describe the rows rather than measure them."""
+    reasons = dict(table.set_aside)
+    head = table.head
+    if head is None:
+        return reasons
+    whole = ~(np.floor(head) < head).any(axis=0)
+    for position, column in enumerate(table.numeric):
+        if not isinstance(column, str) or column == "NO":  # In capitals it is nitric oxide.
+            continue
+        words = re.sub(r"[ .\-]+", "_", column.strip().lower()).rstrip("_")
+        if _BOOKKEEPING.fullmatch(words) or (whole[position] and _NUMBERING.fullmatch(words)):
+            reasons[column] = "named like metadata"
+        elif whole[position] and _is_indicator(column, head[:, position], table):
+            reasons[column] = "named like an indicator"
+    if len(head) >= _LEAST_NUMBERED:
+        for position in np.flatnonzero(
+            whole & (head[0] != head[1]) & np.isfinite(head).all(axis=0)
+        ):
+            values = head[:, position]
+            if (np.diff(values) > 0).all() or (np.diff(np.sort(values)) == 1).all():
+                reasons[table.numeric[position]] = "row numbers"
+    return reasons
+
+
+def _is_indicator(column: str, values: np.ndarray, table: Table) -> bool:
+    found = _INDICATOR.fullmatch(column)
+    if found is None or (found[1] or found[2]) not in table.names.exact:
+        return False
+    return bool(np.isin(values, (0, 1)).all())
