@@ -7,7 +7,7 @@ import importlib
 __version__ = "0.1.0"
 
 _PUBLIC = {
-    "changes": ["change_set", "check_controls"],
+    "diagnostics": ["change_set", "check_controls"],
     "graphs": [
         "min_vertex_cut",
         "min_vertex_cuts",

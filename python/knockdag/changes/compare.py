@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Literal, TypeAlias
 
 import numpy as np
+from scipy import special
 
 from knockdag import _core
 from knockdag.changes.noise import noise_of
@@ -41,6 +42,14 @@ class Changes:
     stderr: np.ndarray
     z: np.ndarray
     shape_z: np.ndarray
+
+    @property
+    def pvalue(self) -> np.ndarray:
+        return two_sided(self.z)
+
+
+def two_sided(z: np.ndarray) -> np.ndarray:
+    return 2 * special.ndtr(-abs(z))
 
 
 def compare_regimes(

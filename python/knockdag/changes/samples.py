@@ -93,12 +93,20 @@ def _columns_of(screen: Screen, used: np.ndarray) -> Iterator[tuple[slice, np.nd
     step = max(int(_BLOCK_VALUES // nrows), 1)
     for start in range(0, len(screen.nodes), step):
         nodes = slice(start, start + step)
-        pick = functools.partial(_pick, used=used, nodes=nodes)
-        chunks = screen.reduce_rows(pick, operator.iadd, used.tolist())
-        groups = np.concatenate([chunk.groups for chunk in chunks])
+        values, groups = rows_of(screen, used, nodes)
         order = np.argsort(groups, kind="stable")
-        columns = np.concatenate([chunk.values for chunk in chunks])[order].T.copy()
-        yield nodes, columns, np.append(groups[order].searchsorted(used), len(groups))
+        yield (
+            nodes,
+            values[order].T.copy(),
+            np.append(groups[order].searchsorted(used), len(groups)),
+        )
+
+
+def rows_of(screen: Screen, places: np.ndarray, nodes: slice = slice(None)) -> Chunk:
+    """The rows of the groups at these places in `screen.groups`, gathered in memory."""
+    pick = functools.partial(_pick, used=places, nodes=nodes)
+    chunks = screen.reduce_rows(pick, operator.iadd, places.tolist())
+    return Chunk(*map(np.concatenate, zip(*chunks, strict=True)))
 
 
 def _pick(chunk: Chunk, used: np.ndarray, nodes: slice) -> list[Chunk]:
