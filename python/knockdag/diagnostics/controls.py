@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
 from knockdag.changes import ChangeTest, check_test, compare_regimes
 from knockdag.changes.pairing import places_of
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _LEVELS = np.array([0.05, 0.005, 5e-4, 5e-5, 5e-6])
 _FEWEST_CONTROLS = 8
+_TOLERANCE = 1.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,9 +55,10 @@ class ControlCheck:
         for level in _LEVELS.tolist():
             counts = (self.pvalues < level).sum(axis=1)
             expected, found = level * self.ntests, int(counts.sum())
-            # Nodes are correlated, so the count's spread is taken from that among the targets.
-            spread = np.sqrt(max(expected, counts.var() * len(counts)))
-            yield level, expected, found, bool(found > 1.25 * expected + 3 * spread + 1)
+            # Correlated nodes fail together, so the count is taken as Poisson in clumps.
+            clump = max(counts.var() / counts.mean(), 1) if found else 1
+            chance = special.gammainc(found / clump, _TOLERANCE * expected / clump) if found else 1
+            yield level, expected, found, bool(chance < 0.002)
 
     def to_frame(self) -> pd.DataFrame:
         """For each level: the false changes that it allows, and those found."""
