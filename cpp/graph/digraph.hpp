@@ -38,6 +38,9 @@ class Digraph {
     return {targets_.data() + offsets_[node], targets_.data() + offsets_[node + 1]};
   }
 
+  // The targets of all arcs, node by node.
+  const std::vector<Node>& targets() const { return targets_; }
+
   // The number of the node's first arc; its other arcs follow.
   std::size_t first_arc(Node node) const { return offsets_[node]; }
 

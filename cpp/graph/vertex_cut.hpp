@@ -33,11 +33,23 @@ class VertexCutter {
             Cuttable&& cuttable, std::vector<Node>& cut) {
     for (const Unit& unit : units_) inflow_[unit.to] = 0;
     units_.clear();
+    stack_.clear();
     cut.clear();
     bound = std::min(bound, inflow_.size());
-    for (std::size_t flow = 0; search(source, target, successors, between, cuttable); ++flow) {
-      if (flow == bound) return false;
-      augment(source, target);
+    // A round sends a unit through as many of the source's children as it can, visiting no state
+    // twice. The round that sends none has seen exactly the source's side of the cut.
+    std::size_t flow = 0;
+    for (bool sent = true; sent;) {
+      sent = false;
+      begin_round(source);
+      for (const Node child : successors(source)) {
+        if (child == target || child == source || !between(child)) continue;
+        reach(entry_of(child), exit_of(source));
+        if (!search(source, target, successors, between, cuttable)) continue;
+        if (flow++ == bound) return false;
+        augment(source, target);
+        sent = true;
+      }
     }
     for (const Unit& unit : units_) {
       if (seen(entry_of(unit.to)) && !seen(exit_of(unit.to))) cut.push_back(unit.to);
@@ -61,25 +73,27 @@ class VertexCutter {
   static Node node_of(State state) { return static_cast<Node>(state / 2); }
   static bool is_exit(State state) { return state % 2 == 1; }
 
-  bool seen(State state) const { return seen_[state] == search_; }
+  bool seen(State state) const { return seen_[state] == round_; }
 
   void reach(State state, State from) {
     if (seen(state)) return;
-    seen_[state] = search_;
+    seen_[state] = round_;
     came_from_[state] = from;
     stack_.push_back(state);
+  }
+
+  void begin_round(Node source) {
+    if (++round_ == 0) {
+      std::fill(seen_.begin(), seen_.end(), 0);
+      round_ = 1;
+    }
+    seen_[exit_of(source)] = round_;
   }
 
   // Looks depth first for a path with room for one more unit.
   template <class Successors, class Between, class Cuttable>
   bool search(Node source, Node target, Successors& successors, Between& between,
               Cuttable& cuttable) {
-    if (++search_ == 0) {
-      std::fill(seen_.begin(), seen_.end(), 0);
-      search_ = 1;
-    }
-    stack_.clear();
-    reach(exit_of(source), exit_of(source));
     while (!stack_.empty()) {
       const State state = stack_.back();
       const Node node = node_of(state);
@@ -94,8 +108,9 @@ class VertexCutter {
       if (inflow_[node] != 0) reach(entry_of(node), state);
       for (const Node child : successors(node)) {
         if (child == target) {
-          if (node == source) continue;
           came_from_[entry_of(target)] = state;
+          for (const State unexplored : stack_) seen_[unexplored] = 0;
+          stack_.clear();
           return true;
         }
         if (child != source && child != node && between(child)) reach(entry_of(child), state);
@@ -120,8 +135,8 @@ class VertexCutter {
     }
   }
 
-  std::uint32_t search_ = 0;
-  std::vector<std::uint32_t> seen_;  // The last search that reached each state.
+  std::uint32_t round_ = 0;
+  std::vector<std::uint32_t> seen_;  // The last round that reached each state.
   std::vector<State> came_from_;
   std::vector<State> stack_;
   std::vector<Link> inflow_;
