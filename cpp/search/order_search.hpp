@@ -1,0 +1,28 @@
+// The causal order under which the nodes' regressions cost least.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "search/local_score.hpp"
+#include "support/parallel.hpp"
+
+namespace knockdag {
+
+// An order pays `cost` if it puts `later` first.
+struct Precedence {
+  Node earlier, later;
+  double cost;
+};
+
+struct OrderedGraph {
+  std::vector<Node> order;
+  std::vector<std::uint8_t> is_parent;  // For each candidate.
+};
+
+// Improves `order` until neither moving one node nor turning one arc round helps. Candidates
+// beyond the nodes of the order come before all of them.
+OrderedGraph search_order(const Regressions& regressions, std::vector<Node> order,
+                          const std::vector<Precedence>& precedences, const Context& context);
+
+}  // namespace knockdag

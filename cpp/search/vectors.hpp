@@ -1,0 +1,14 @@
+// The two vector loops that the regressions spend their time in.
+#pragma once
+
+#include <cstddef>
+
+namespace knockdag {
+
+// The sum is taken in a fixed order, whatever the width of the processor's vectors.
+double dot(const double* left, const double* right, std::size_t size);
+
+// to += factor * from
+void add_multiple(double* to, double factor, const double* from, std::size_t size);
+
+}  // namespace knockdag
