@@ -17,11 +17,11 @@ struct Evidence {
   const double* within;  // Blocks of the scatter within the regimes that leave the node alone.
   std::vector<Loss> losses;
   std::size_t nregimes;
-  const double* shifts;   // How far each regime's mean lies from the control's.
-  const double* signals;  // The part of each shift that is taken to be more than noise.
-  const double* weights;  // Of a response's mean, in rows; 0 where the regime targets it.
-  const bool* between_only;  // For each candidate: its rows say nothing about its effect.
-  const double* prices;      // kRoles for each candidate.
+  const double* shifts;       // How far each regime's mean lies from the control's.
+  const double* signals;      // The part of each shift that is taken to be more than noise.
+  const double* weights;      // Of a response's mean, in rows; 0 where the regime targets it.
+  const bool* between_only;   // For each candidate: its rows say nothing about its effect.
+  const double* prices;       // kRoles for each candidate.
   const std::uint8_t* roles;  // For each candidate: where the search starts.
 };
 

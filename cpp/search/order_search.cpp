@@ -108,9 +108,8 @@ class OrderSearch {
     auto& links = links_[node];
     std::sort(links.begin(), links.end(),
               [&](const Link& a, const Link& b) { return before(a.other, b.other); });
-    const auto here = std::partition_point(links.begin(), links.end(), [&](const Link& link) {
-      return before(link.other, node);
-    });
+    const auto here = std::partition_point(
+        links.begin(), links.end(), [&](const Link& link) { return before(link.other, node); });
     double best = -kProgress;
     Node destination = place_[node];
     const auto walk = [&](auto first, auto last, double sign) {

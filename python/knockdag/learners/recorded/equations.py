@@ -1,0 +1,216 @@
+"""Each node's equation, from its links within regimes and the shifts between them."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from knockdag import _core
+from knockdag.learners.recorded.candidates import Candidates, strongest
+from knockdag.learners.recorded.misfit import Misfit, estimate_misfit
+from knockdag.learners.recorded.ordering import Ordering
+from knockdag.learners.recorded.problem import Problem
+from knockdag.learners.recorded.shifts import CLEAR
+from knockdag.learners.recorded.trust import Role, Trust, link_features
+
+_MOST_ROUNDS = 8
+_MOST_NEW_SUSPECTS = 8
+_MOST_CANDIDATES = 256
+_LEAST_BIAS = 0.3  # In residual standard deviations for one of the source.
+
+
+class Equations:
+    """Chooses the candidates' roles, and learns from them how far to trust each kind of evidence.
+
+    The candidates are the *links* that the order search kept, and *suspects*: the sources of
+    levers that moved a node further than its equation explains. A suspect may come later in the
+    order, which closes a loop. All effects are standardised.
+    """
+
+    def __init__(self, problem: Problem, ordering: Ordering) -> None:
+        self.problem, self.shifts, self.rank = problem, problem.shifts, ordering.rank
+        self.links = ordering.neighbours[ordering.neighbours.source < self.shifts.nmeasured]
+        self._within, self.within_df = self._link_scatter(ordering)
+        self.losses = problem.losses(self.within_df)
+        self.price = problem.price(len(self.links))
+        self.misfit = Misfit()
+        self._required, self._excluded = problem.known, problem.forbidden
+        self.candidates = self.links.plus(*problem.known.T)
+        self.roles = np.full(len(self.candidates), Role.CAUSE, dtype=np.uint8)
+        self._rows = self.shifts.counts * ~self.shifts.targeted[: self.shifts.nmeasured]
+        self.weights = self._rows
+
+        # A first fit takes every link for a cause, to measure it.
+        self._fit(np.tile([np.inf, 0, np.inf, np.inf], (len(self.candidates), 1)))
+        first = self.candidates.find(self.links.source, self.links.target)
+        z = self.effect[first] / np.sqrt(self._effect_variance[first])
+        self.correlation = z / np.sqrt(z**2 + self.losses[self.links.target, 0])
+        self._features = link_features(self.links, self.correlation)
+        spread = np.sqrt(self.noise[self.links.target]) * _LEAST_BIAS
+        scale = np.maximum(np.abs(self.effect[first]), spread)
+        self._bias_scale = scale**2 / self.noise[self.links.target]
+        self._trust = Trust(self._features.shape[1])
+        self._settle()
+
+    def _link_scatter(self, ordering: Ordering) -> tuple[np.ndarray, np.ndarray]:
+        scatter = self.problem.scatter
+        within = self.links.blocks_from(ordering.within, ordering.neighbours)
+        if not scatter.has_gaps:
+            return within, scatter.df
+        # Filled gaps act as measurement noise, so whole rows are better where enough are left.
+        whole, nrows = scatter.complete(self.links)
+        rows = np.maximum(self.shifts.counts.sum(axis=1) - scatter.targeted_df, 1)
+        df = nrows * np.minimum(scatter.df / rows, 1)
+        enough = df >= 0.05 * scatter.df + 5 * self.links.sides
+        return np.where(enough[self.links.cells()[0]], whole, within), np.where(
+            enough, df, scatter.df
+        )
+
+    def _settle(self) -> None:
+        for number in range(_MOST_ROUNDS):
+            before, misfit = self.roles, self.misfit
+            grew = self._add_suspects()
+            self._fit(self._prices())
+            place = self.candidates.find(self.links.source, self.links.target)
+            costs = self._contrasts[place, 1:] + self._occam()[place, None] * [0, 0, 1]
+            present = (self.roles[place] != Role.ABSENT) & np.isfinite(costs).all(axis=1)
+            self._trust.update(self._features[present], costs[present])
+            self._reweigh()
+            calm = np.allclose(misfit, self.misfit, rtol=0.15, atol=0)
+            clean = (self.roles <= Role.CAUSE).all()
+            if calm and not grew and (number or clean) and np.array_equal(before, self.roles):
+                break
+
+    def impose(self, required: np.ndarray, excluded: np.ndarray) -> None:
+        """Fit again with these arcs in and those out, whatever the regressions say."""
+        self._required = np.vstack([self._required, required])
+        self._excluded = np.vstack([self._excluded, excluded])
+        room = _MOST_CANDIDATES + 1 - self.candidates.sides
+        self._widen(*required[strongest(required[:, 1], np.zeros(len(required)), room)].T)
+        self._fit(self._prices())
+
+    @property
+    def selected(self) -> np.ndarray:
+        return (self.roles & Role.CAUSE).astype(bool)
+
+    @property
+    def log_odds(self) -> np.ndarray:
+        """That each candidate is a cause; infinite where that was imposed."""
+        odds = -(self._contrasts + self._prices()) / 2
+        return np.logaddexp(*odds[:, 1::2].T) - np.logaddexp(*odds[:, ::2].T)
+
+    @property
+    def refutation(self) -> np.ndarray:
+        """The evidence that a link's effect is 0 rather than its slope, as a squared z-score."""
+        with np.errstate(invalid="ignore"):
+            return self._contrasts[:, Role.CAUSE] - self._contrasts[:, Role.CONFOUNDED]
+
+    @property
+    def stderr(self) -> np.ndarray:
+        return np.sqrt(self._effect_variance)
+
+    @property
+    def is_link(self) -> np.ndarray:
+        return self.links.find(self.candidates.source, self.candidates.target) >= 0
+
+    def _occam(self) -> np.ndarray:
+        """What a biased cause pays for having an effect of its own."""
+        scale = self.candidates.carried(self._bias_scale, self.links)
+        return np.log1p(scale * self._information.clip(0))
+
+    def _prices(self) -> np.ndarray:
+        candidates = self.candidates
+        suspect_price = self.shifts.threshold(self.problem.alpha) ** 2
+        prices = np.tile([0, suspect_price, np.inf, np.inf], (len(candidates), 1))
+        place = candidates.find(self.links.source, self.links.target)
+        prices[place, 1:] = self.price + self._trust.prices(self._features)
+        prices[:, Role.BIASED_CAUSE] += self._occam()
+        prices[candidates.among(self._required), ::2] = np.inf
+        prices[candidates.among(self._excluded), 1::2] = np.inf
+        return prices
+
+    def _fit(self, prices: np.ndarray) -> None:
+        candidates, shifts = self.candidates, self.shifts
+        self.roles, contrasts, estimates, self.noise, residuals, leverages = _core.fit_equations(
+            candidates.lists,
+            candidates.blocks_from(self._within, self.links),
+            self.losses,
+            shifts.shift,
+            shifts.signal,
+            self.weights,
+            ~self.is_link,
+            prices,
+            self.roles,
+            self.problem.threads,
+        )
+        self._contrasts = contrasts.reshape(-1, len(Role))
+        self.effect, self._effect_variance, self.bias, self._information = estimates.reshape(
+            -1, 4
+        ).T
+        self.residuals = residuals.reshape(self.weights.shape)
+        self._leverages = leverages.reshape(self.weights.shape)
+
+    def _matrix(self, values: np.ndarray) -> sparse.csr_array:
+        offsets, sources = self.candidates.lists
+        return sparse.csr_array((values, sources, offsets), (len(offsets) - 1, self.shifts.nnodes))
+
+    def _reweigh(self) -> None:
+        """Weigh each regime's mean by what sampling and the misfit leave of its precision."""
+        shifts = self.shifts
+        used = self.effect * (self.roles & 1)
+        passed_on = self._matrix(used**2) @ shifts.signal**2
+        # A shift that counts as signal still carries its sampling error.
+        variance = np.append(shifts.variance, np.zeros(shifts.nnodes - shifts.nmeasured))
+        loose = np.where(self.is_link, self.bias, used) ** 2 * variance[self.candidates.source]
+        noise = self.noise[:, None] + self._matrix(loose) @ (shifts.signal != 0).astype(float)
+        if self.problem.scatter.has_gaps:
+            gaps = np.zeros(shifts.shift.shape)
+            gaps[: shifts.nmeasured] = (shifts.sizes / shifts.counts.clip(1) - 1).clip(0)
+            gaps *= variance[:, None]
+            noise += gaps[: shifts.nmeasured] + self._matrix(used**2) @ gaps
+        sampling = noise / self._rows.clip(1e-100)
+        usable = (self._rows > 0) & (self._leverages < 0.9) & ~shifts.constant[:, None]
+        spread = np.broadcast_to(shifts.variance[:, None], usable.shape)
+        self.misfit = estimate_misfit(
+            self.residuals[usable] ** 2 / (1 - self._leverages[usable]),
+            sampling[usable],
+            np.array([spread[usable], passed_on[usable]]),
+            self.misfit,
+        )
+        sampling += self.misfit.drift * spread + self.misfit.curvature * passed_on
+        self.weights = self.noise[:, None] / sampling * (self._rows > 0)
+
+    def structural_noise(self) -> np.ndarray:
+        """The variance of each node given its causes, with what hidden causes add to it."""
+        links = self.links
+        target, row, column = links.cells()
+        bias, first = links.per_row(
+            np.zeros(links.nmeasured), links.carried(self.bias, self.candidates)
+        )
+        terms = self._within * bias[first[target] + row] * bias[first[target] + column]
+        return self.noise + np.bincount(target, terms).clip(0) / self.within_df.clip(1)
+
+    def inflation(self) -> np.ndarray:
+        """For each lever, the factor by which drift widens the error of its comparison."""
+        sizes, levers = self.shifts.sizes.clip(1), self.shifts.levers
+        sampling = 1 / sizes[levers.base] + 1 / sizes[levers.moved]
+        return np.sqrt(1 + 2 * self.misfit.drift / sampling)[:, None]
+
+    def _add_suspects(self) -> bool:
+        shifts, levers, old = self.shifts, self.shifts.levers, self.candidates
+        changed = np.abs(shifts.lever_z) > shifts.threshold(self.problem.alpha) * self.inflation()
+        lever, target = np.nonzero(changed)
+        source, moved = levers.source[lever], levers.moved[lever]
+        precision = self.weights[target, moved] / self.noise[target]
+        z = np.abs(self.residuals[target, moved]) * np.sqrt(precision)
+        forbidden = Candidates(*self.problem.forbidden.T, self.rank, shifts.nmeasured)
+        new = (z > CLEAR) & (old.find(source, target) < 0) & (forbidden.find(source, target) < 0)
+        room = np.minimum(_MOST_CANDIDATES + 1 - old.sides, _MOST_NEW_SUSPECTS)
+        chosen = np.flatnonzero(new)[strongest(target[new], z[new], room)]
+        self._widen(source[chosen], target[chosen])
+        return len(chosen) > 0
+
+    def _widen(self, source: np.ndarray, target: np.ndarray) -> None:
+        old, self.candidates = self.candidates, self.candidates.plus(source, target)
+        self.roles = self.candidates.carried(self.roles, old)
+        self._information = self.candidates.carried(self._information, old)

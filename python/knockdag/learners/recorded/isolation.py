@@ -1,0 +1,137 @@
+"""Pairs of regimes that isolate an arc, whose test overrules the regressions."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from knockdag import _core
+from knockdag.learners.recorded.candidates import Candidates, as_lists, strongest
+from knockdag.learners.recorded.equations import Equations
+from knockdag.learners.recorded.shifts import CLEAR, Shifts, z_for
+
+_BY_DETOUR = 2
+_MOST_ROUNDS = 3
+
+
+class Tests(NamedTuple):
+    """For each arc, the best lever that isolates it, or -1, with what that lever showed."""
+
+    lever: np.ndarray
+    z: np.ndarray
+    effect: np.ndarray
+    stderr: np.ndarray
+
+
+class Isolation:
+    """The levers that moved their source while the regime's other targets stayed where they were."""
+
+    def __init__(self, equations: Equations) -> None:
+        self.equations, self.shifts = equations, equations.shifts
+        shifts, levers = self.shifts, self.shifts.levers
+        held = sparse.csr_array(shifts.targeted.T)[levers.base].tocoo()
+        measured = held.col < shifts.nmeasured
+        lever, node = held.row[measured], held.col[measured]
+        slipped = lever[np.abs(shifts.z[levers.row[lever], node]) > CLEAR]
+        usable = levers.isolates & shifts.lever_moved
+        usable[slipped] = False
+        self.usable = usable
+        self._held = as_lists(held.row, held.col, len(usable))
+        self._inflation = equations.inflation()
+
+    def routes(self, arcs: Candidates) -> np.ndarray:
+        """Levers × measured nodes: how these arcs lead there from the source, as bits."""
+        shifts = self.shifts
+        children = as_lists(arcs.source, arcs.target, shifts.nnodes)
+        threads = self.equations.problem.threads
+        routes = _core.routes_from(children, shifts.levers.source, self._held, threads)
+        return routes.reshape(-1, shifts.nnodes)[:, : shifts.nmeasured]
+
+    def tests(self, arcs: Candidates, graph: Candidates) -> Tests:
+        """Test `arcs` with the levers that hold every other route in `graph`."""
+        shifts, levers = self.shifts, self.shifts.levers
+        usable = np.flatnonzero(self.usable)
+        of_source = (np.ones(len(usable)), (levers.source[usable], usable))
+        pairs = sparse.csr_array(of_source, (shifts.nnodes, len(self.usable)))[arcs.source].tocoo()
+        arc, lever, target = pairs.row, pairs.col, arcs.target[pairs.row]
+        row, source, moved = levers.row[lever], levers.source[lever], levers.moved[lever]
+        step = shifts.shift[source, moved] - shifts.shift[source, levers.base[lever]]
+        step = np.where(step == 0, np.nan, step) * shifts.unit[target]
+        inflation = self._inflation[lever, 0]
+        stderr = shifts.changes.stderr[row, target] * inflation / np.abs(step)
+        z = shifts.changes.z[row, target] / inflation
+        alone = (self.routes(graph)[lever, target] & _BY_DETOUR == 0) & np.isfinite(z)
+        alone = np.flatnonzero(alone & ~shifts.targeted[target, moved])
+        # The clearest change decides or, failing any, the most precise test.
+        merit = np.where(np.abs(z) > CLEAR, np.abs(z), -stderr)
+        best = alone[strongest(arc[alone], merit[alone], 1)]
+        found = np.full((4, len(arcs)), np.nan)
+        found[0] = -1
+        effect = shifts.changes.difference[row, target] / step
+        found[:, arc[best]] = lever[best], z[best], effect[best], stderr[best]
+        return Tests(found[0].astype(np.intp), *found[1:])
+
+    def overrule(self) -> Candidates:
+        """Remove the arcs that a test refutes, and add those that nothing else can explain.
+
+        Returns the arcs removed.
+        """
+        equations = self.equations
+        removed = equations.candidates[np.zeros(len(equations.candidates), dtype=bool)]
+        for _ in range(_MOST_ROUNDS):
+            arcs = equations.candidates[equations.selected]
+            refuted = arcs[self._refuted(arcs)]
+            missed = self._missed(arcs, removed)
+            if not len(refuted) and not len(missed):
+                break
+            equations.impose(missed, np.column_stack([refuted.source, refuted.target]))
+            removed = removed.plus(refuted.source, refuted.target)
+        return removed
+
+    def _refuted(self, arcs: Candidates) -> np.ndarray:
+        equations, tests = self.equations, self.tests(arcs, arcs)
+        effect, stderr = (x[equations.selected] for x in (equations.effect, equations.stderr))
+        bar = z_for(equations.problem.alpha, len(arcs)) * np.hypot(tests.stderr, stderr)
+        unexpected = np.abs(tests.effect - effect) > bar
+        small = np.abs(tests.effect) < np.abs(effect) / 2
+        imposed = np.isinf(equations.log_odds[equations.selected])
+        return (np.abs(tests.z) < CLEAR) & unexpected & small & ~imposed
+
+    def _missed(self, arcs: Candidates, removed: Candidates) -> np.ndarray:
+        """Changes that no route explains, less those that a nearer one of them would."""
+        shifts, problem = self.shifts, self.equations.problem
+        # Suspects have had a chance at the full level; this one takes what is left of it.
+        changed = np.abs(shifts.lever_z) > shifts.threshold(problem.alpha / 5) * self._inflation
+        lever, target = np.nonzero(changed & (self.routes(arcs) == 0) & self.usable[:, None])
+        source = shifts.levers.source[lever]
+        banned = removed.plus(*problem.forbidden.T)
+        allowed = banned.find(source, target) < 0
+        lever, source, target = lever[allowed], source[allowed], target[allowed]
+        if len(lever):
+            nearest = self.routes(arcs.plus(source, target))[lever, target] & _BY_DETOUR == 0
+            # Where changes only explain each other, a source's strongest one goes first.
+            if not nearest.any():
+                nearest = strongest(source, np.abs(shifts.lever_z[lever, target]), 1)
+            source, target = source[nearest], target[nearest]
+        return np.column_stack([source, target])
+
+
+def unmoved_nodes(shifts: Shifts, alpha: float) -> np.ndarray:
+    """Which measured nodes were targeted, with no sign of it in them or in any other node."""
+    levers = shifts.levers
+    measured = np.flatnonzero(levers.source < shifts.nmeasured)
+    source, row = levers.source[measured], levers.row[measured]
+    acted = shifts.lever_moved[measured] | (shifts.changes.shape_z[row, source] > CLEAR)
+    quiet = np.flatnonzero(~acted)
+    acted[quiet] = (np.abs(shifts.lever_z[measured[quiet]]) > shifts.threshold(alpha)).any(axis=1)
+    unmoved = shifts.targeted.any(axis=1)
+    unmoved[shifts.nmeasured :] = False
+    unmoved[source[acted]] = False
+    # A node that was set is constant, which shows even in two rows.
+    moments = shifts.screen.moments()
+    for node in np.flatnonzero(unmoved & ~np.append(shifts.constant, unmoved[shifts.nmeasured :])):
+        own = shifts.targeted[node, shifts.regime_of_group] & (moments.count[:, node] > 1)
+        unmoved[node] = shifts.screen.exact or moments.variance[own, node].all()
+    return unmoved

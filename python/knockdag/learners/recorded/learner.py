@@ -1,0 +1,160 @@
+"""`learn`: its arguments, and the stages that it runs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from knockdag.changes import ChangeTest
+from knockdag.learners.recorded.equations import Equations
+from knockdag.learners.recorded.ordering import MOST_PARENTS, OrderSearch
+from knockdag.learners.recorded.problem import Problem
+from knockdag.learners.recorded.scatter import Scatter
+from knockdag.learners.recorded.shifts import Shifts
+from knockdag.learners.recorded.stability import check_resampling, with_stability
+from knockdag.learners.recorded.summary import discovery_of
+from knockdag.learners.recorded.verdicts import Verdicts
+from knockdag.readers import read_screen
+from knockdag.results import Discovery
+from knockdag.screen import Screen
+from knockdag.support.checks import InputError, one_of, probability, whole_number
+from knockdag.support.labels import Arc, NodeIndex
+from knockdag.support.resources import progress_bar, require_memory, thread_count
+from knockdag.systems.system import Seed, generator
+
+
+def learn(
+    data: Any,
+    targets: Any = None,
+    *,
+    evidence: Literal["all", "interventions"] = "all",
+    alpha: float = 0.05,
+    test: ChangeTest = "means",
+    known: Iterable[Arc] = (),
+    forbidden: Iterable[Arc] = (),
+    bootstrap: int = 0,
+    seed: Seed = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    **reading: Any,
+) -> Discovery:
+    """Learn the causal graph from experiments that are already done.
+
+    Correlation within regimes proposes each node's parents, and the changes between regimes check
+    them. How far the first can be trusted is learned from the data.
+
+    Parameters
+    ----------
+    data : array, DataFrame, AnnData, path or Screen
+        One row for each sample. See `read_screen` for every kind.
+    targets : column name, one set of nodes for each row, or a boolean mask
+        What each row's experiment targeted; nothing for a control. A `Screen` needs none.
+    evidence : "all" or "interventions"
+        "interventions" keeps to change sets, as `kric` does, and fits no model.
+    alpha : float
+        About the chance of any false arc, where the model holds.
+    test : "means", "student", "distribution" or a function of two samples
+        How two regimes are compared.
+    known, forbidden : (source, target) pairs
+        Arcs that the result must have, and must not have.
+    bootstrap : int
+        How many times to resample the rows and learn again, for each arc's `stability`.
+    seed : int or Generator
+        For the bootstrap; nothing else is random.
+    threads : int, optional
+        For the compiled core; by default, one for each processor.
+    progress : bool, optional
+        By default a bar appears after two seconds.
+    **reading
+        Options of `read_screen`, such as `control`, `batch`, `variables` and `transform`.
+
+    Returns
+    -------
+    Discovery
+        Its `arcs` are the best estimate, with an undirected pair in both directions.
+
+    Raises
+    ------
+    InputError
+        For a screen without a control, an unknown node, or an arc both known and forbidden.
+
+    Examples
+    --------
+    >>> import knockdag as kd
+    >>> model = kd.LinearModel.from_arcs({("a", "b"): 0.8, ("b", "c"): -0.5})
+    >>> rows = np.vstack([model.sample(200, seed=1), model.sample(200, {"a": 0}, seed=2)])
+    >>> found = learn(rows, [set()] * 200 + [{"a"}] * 200, nodes=model.nodes)
+    >>> sorted(found.arcs)
+    [('a', 'b'), ('b', 'c')]
+    """
+    one_of("evidence", evidence, ("all", "interventions"))
+    alpha, threads = probability("alpha", alpha), thread_count(threads)
+    bootstrap, rng = whole_number("bootstrap", bootstrap, 0), generator(seed)
+    screen = read_screen(data, targets, threads=threads, **reading)
+    options = {"alpha": alpha, "test": test, "known": list(known), "forbidden": list(forbidden)}
+    if bootstrap:
+        check_resampling(screen)
+    if evidence == "interventions":
+        from knockdag.learners.active import judge_screen
+
+        fit = functools.partial(judge_screen, threads=threads, **options)
+        found = fit(screen)
+    else:
+        fit = functools.partial(_fit, threads=threads, progress=False, **options)
+        found = fit(screen, progress=progress)
+    return with_stability(found, screen, fit, bootstrap, rng, progress) if bootstrap else found
+
+
+def _fit(
+    screen: Screen,
+    *,
+    alpha: float,
+    test: ChangeTest,
+    known: list[Arc],
+    forbidden: list[Arc],
+    threads: int,
+    progress: bool | None,
+) -> Discovery:
+    index = NodeIndex(screen.nodes + screen.unmeasured)
+    constraints = _constraints(index, len(screen.nodes), known, forbidden)
+    require_memory(
+        8 * len(index) * (4 * len(index) + 20 * len(screen.regimes)),
+        f"learning {len(index):,} nodes from {len(screen.regimes):,} regimes",
+        "choose fewer with variables=",
+    )
+    with progress_bar("Learning", "stages", 4, progress) as bar:
+        shifts = Shifts(screen, test, threads)
+        problem = Problem(shifts, Scatter(shifts, threads), alpha, *constraints, threads)
+        bar.update()
+        ordering = OrderSearch(problem, shifts.sizes, np.ones(1)).run()
+        bar.update()
+        equations = Equations(problem, ordering)
+        bar.update()
+        found = discovery_of(Verdicts(equations))
+        bar.update()
+    return found
+
+
+def _constraints(
+    index: NodeIndex, nmeasured: int, known: list[Arc], forbidden: list[Arc]
+) -> tuple[np.ndarray, np.ndarray]:
+    required, banned = index.arcs(known, "known"), index.arcs(forbidden, "forbidden")
+    both = {tuple(arc) for arc in known} & {tuple(arc) for arc in forbidden}
+    if both:
+        raise InputError(f"{min(both, key=str)!r} is both known and forbidden; keep it in one")
+    for arc, target in zip(known, required[:, 1], strict=True):
+        if target >= nmeasured:
+            raise InputError(
+                f"known holds {tuple(arc)!r}, but {arc[1]!r} was not measured and can only be a "
+                "source; leave that arc out"
+            )
+    required = np.unique(required, axis=0)
+    if len(required) and (counts := np.bincount(required[:, 1])).max() > MOST_PARENTS:
+        raise InputError(
+            f"known gives {list(index)[counts.argmax()]!r} {counts.max():,} parents; "
+            f"give at most {MOST_PARENTS}"
+        )
+    return required, banned[banned[:, 1] < nmeasured]

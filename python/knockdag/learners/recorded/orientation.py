@@ -1,0 +1,65 @@
+"""Which arcs the data leave without a direction."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from knockdag.learners.recorded.candidates import Candidates
+
+
+def undirected_arcs(arcs: Candidates, fixed: np.ndarray) -> np.ndarray:
+    """The arcs that some Markov equivalent graph turns round, when those in `fixed` cannot turn.
+
+    Colliders fix more arcs, and Meek's four rules carry all these directions as far as they go.
+    """
+    undirected = ~fixed
+    if not undirected.any():
+        return undirected
+    ends = list(zip(arcs.source.tolist(), arcs.target.tolist(), strict=True))
+    pattern = _Pattern(ends, fixed.tolist())
+    pending = np.flatnonzero(undirected).tolist()
+    while pending:
+        for place in pending:
+            if pattern.is_compelled(*ends[place]):
+                pattern.direct(*ends[place])
+                undirected[place] = False
+        if undirected[pending].all():
+            break
+        pending = [place for place in pending if undirected[place]]
+    return undirected
+
+
+class _Pattern:
+    def __init__(self, arcs: list[tuple[int, int]], fixed: list[bool]) -> None:
+        self._adjacent: dict[int, set[int]] = defaultdict(set)
+        self._true_parents: dict[int, set[int]] = defaultdict(set)
+        self._parents: dict[int, set[int]] = defaultdict(set)
+        self._open: dict[int, set[int]] = defaultdict(set)
+        for (source, target), is_fixed in zip(arcs, fixed, strict=True):
+            self._true_parents[target].add(source)
+            for sets in (self._adjacent, self._open):
+                sets[source].add(target)
+                sets[target].add(source)
+            if is_fixed:
+                self.direct(source, target)
+
+    def direct(self, source: int, target: int) -> None:
+        self._parents[target].add(source)
+        self._open[source].discard(target)
+        self._open[target].discard(source)
+
+    def is_compelled(self, source: int, target: int) -> bool:
+        adjacent, parents = self._adjacent, self._parents
+        if self._true_parents[target] - adjacent[source] - {source}:
+            return True  # A collider.
+        if parents[source] - adjacent[target]:
+            return True
+        if any(source in parents[middle] for middle in parents[target]):
+            return True
+        sides = self._open[source] & parents[target]
+        if any(sides - adjacent[side] - {side} for side in sides):
+            return True
+        far = self._open[source] - adjacent[target] - {target}
+        return any(far & parents[middle] for middle in parents[target] & adjacent[source])

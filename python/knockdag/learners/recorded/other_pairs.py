@@ -1,0 +1,90 @@
+"""The evidence on pairs that no equation considered, worked out on request."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from knockdag.learners.recorded.candidates import Candidates
+from knockdag.learners.recorded.columns import Evidence, pair_table
+from knockdag.results import PairTable, Status
+
+# A pair is absent only if an effect of this size would have been found, in standard deviations.
+_NOTABLE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class UnfittedPairs:
+    """Tests each source as one more term of its target's equation. All is standardised."""
+
+    rank: np.ndarray
+    terms: Candidates  # Of the equations.
+    within: np.ndarray
+    signal: sparse.csr_array
+    weights: np.ndarray
+    residuals: np.ndarray
+    noise: np.ndarray
+    units: np.ndarray
+    constant: np.ndarray
+    spread_changes: Candidates
+    forbidden: Candidates
+    price: float
+
+    def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
+        measured = target < len(self.noise)
+        effect, stderr = np.full((2, len(source)), np.nan)
+        order = np.flatnonzero(measured)[np.argsort(target[measured], kind="stable")]
+        nodes, starts = np.unique(target[order], return_index=True)
+        squares = self.signal.power(2)
+        for node, places in zip(nodes.tolist(), np.split(order, starts[1:]), strict=False):
+            effect[places], stderr[places] = self._tests(node, squares)[:, source[places]]
+
+        earlier = self.rank[source] < self.rank[target]
+        powerful = stderr * np.sqrt(self.price) < _NOTABLE
+        evidence = np.where(earlier | powerful, Evidence.NO_EFFECT, Evidence.ORDER)
+        evidence[earlier & ~powerful] = Evidence.NO_POWER
+        if not self.within.any():
+            evidence[~powerful] = Evidence.NO_POWER
+        evidence[self.constant[source]] = Evidence.NO_POWER
+        evidence[self.spread_changes.find(source, target) >= 0] = Evidence.SPREAD
+        evidence[self.forbidden.find(source, target) >= 0] = Evidence.FORBIDDEN
+        evidence[~measured] = Evidence.UNMEASURED
+        open_ = np.isin(evidence, [Evidence.NO_POWER, Evidence.SPREAD, Evidence.UNMEASURED])
+        z = np.nan_to_num(effect / stderr)
+        log_odds = np.minimum(z**2 - self.price, 0) / 2 - 1 / (1 + z**2)
+        log_odds[np.isin(evidence, [Evidence.FORBIDDEN, Evidence.UNMEASURED])] = -np.inf
+        return pair_table(
+            (source, target),
+            self.units,
+            selected=np.zeros(len(source), dtype=bool),
+            status=np.where(open_, Status.UNRESOLVED, Status.ABSENT),
+            estimates=(effect, stderr),
+            z=effect / stderr,
+            log_odds=log_odds,
+            evidence=evidence,
+        )
+
+    def _tests(self, node: int, squares: sparse.csr_array) -> np.ndarray:
+        """The effect of each node on this one, and its standard error."""
+        offsets, sources = self.terms.lists
+        terms, weights = sources[offsets[node] : offsets[node + 1]], self.weights[node]
+        columns = np.vstack([self.signal[terms].toarray(), self.residuals[node]])
+        share = weights / max(weights.sum(), 1e-300)
+        columns -= (columns @ share)[:, None]
+        cross = self.signal @ (columns * weights).T
+        left = squares @ weights - (self.signal @ weights) * (self.signal @ share)
+        whole, shared, cross = left.copy(), cross[:, -1], cross[:, :-1]
+
+        # Rows speak only of earlier nodes: a later one is correlated because it is an effect.
+        earlier = self.rank < self.rank[node]
+        rows = self.within[terms] * earlier * earlier[terms, None]
+        slopes = np.linalg.pinv(rows[:, terms], hermitian=True) @ self.within[terms, node]
+        shared += self.within[node] * earlier - slopes @ rows
+        whole += self.within.diagonal() * earlier
+        cross += rows.T
+        inverse = np.linalg.pinv(cross[terms], hermitian=True)
+        left = whole - np.einsum("is,is->i", cross @ inverse, cross)
+        left[left <= 1e-9 * whole + 1e-100] = np.nan
+        return np.array([shared / left, np.sqrt(self.noise[node] / left)])

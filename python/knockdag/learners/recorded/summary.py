@@ -1,0 +1,118 @@
+"""What a fit says beyond single pairs: loops, confounding, the equations, and notes."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from knockdag.learners.recorded.candidates import Candidates
+from knockdag.learners.recorded.trust import Role
+from knockdag.learners.recorded.verdicts import Verdicts
+from knockdag.results import Discovery
+from knockdag.support.labels import Node, listed
+from knockdag.systems import LinearModel
+
+
+def discovery_of(verdicts: Verdicts) -> Discovery:
+    shifts = verdicts.shifts
+    nodes = tuple(shifts.index)
+    feedback = _loops(verdicts.arcs, nodes)
+    return Discovery(
+        method="learn",
+        nodes=nodes,
+        pairs=verdicts.table(),
+        other_pairs=verdicts.other_pairs(),
+        screen=shifts.screen,
+        nexperiments=len(shifts.regimes),
+        feedback=feedback,
+        confounded=_confounded(verdicts, nodes),
+        unmoved=frozenset(nodes[node] for node in np.flatnonzero(verdicts.unmoved)),
+        notes=tuple(_notes(verdicts, nodes, bool(feedback))),
+        model=_model(verdicts, nodes),
+    )
+
+
+def _matrix(arcs: Candidates, values: np.ndarray | None = None) -> sparse.csr_array:
+    values = np.ones(len(arcs)) if values is None else values
+    return sparse.csr_array((values, (arcs.source, arcs.target)), (len(arcs.rank),) * 2)
+
+
+def _loops(arcs: Candidates, nodes: tuple[Node, ...]) -> tuple[frozenset[Node], ...]:
+    _, labels = csgraph.connected_components(_matrix(arcs), connection="strong")
+    groups = (np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1))
+    loops = (frozenset(nodes[node] for node in group) for group in groups)
+    return tuple(sorted(loops, key=lambda loop: (-len(loop), sorted(map(str, loop)))))
+
+
+def _confounded(verdicts: Verdicts, nodes: tuple[Node, ...]) -> frozenset[frozenset[Node]]:
+    equations = verdicts.equations
+    # Where effects are curved, that is reason enough for a slope to differ from an effect.
+    biased = (equations.roles == Role.BIASED_CAUSE) & (equations.misfit.curvature == 0)
+    pairs = verdicts.candidates[verdicts.refuted | biased]
+    # Adjusting for a confounded node also links the target to that node's parents.
+    echoes = (_matrix(verdicts.arcs) @ _matrix(pairs)).tocoo()
+    pairs = pairs[~pairs.among(np.column_stack([echoes.row, echoes.col]))]
+    ends = zip(pairs.source.tolist(), pairs.target.tolist(), strict=True)
+    return frozenset(frozenset((nodes[source], nodes[target])) for source, target in ends)
+
+
+def _model(verdicts: Verdicts, nodes: tuple[Node, ...]) -> LinearModel:
+    equations, shifts, candidates = verdicts.equations, verdicts.shifts, verdicts.candidates
+    units, measured = verdicts.units, slice(shifts.nmeasured)
+    forward = equations.rank[candidates.source] < equations.rank[candidates.target]
+    kept = verdicts.selected & forward
+    arcs, effect = candidates[kept], equations.effect[kept]
+    weights = _matrix(arcs, effect * (units[arcs.target] / units[arcs.source]))
+
+    moments, control = shifts.screen.moments(), shifts.regime_of_group == 0
+    counts = np.ones((1, 1)) if shifts.screen.exact else moments.count[control]
+    means, noise_sd = np.zeros((2, len(nodes)))
+    means[measured] = (moments.mean[control] * (counts / counts.sum(axis=0).clip(1))).sum(axis=0)
+    intercepts = means - means @ weights
+    # The other regimes make the intercepts more precise than the control alone could.
+    unexplained = shifts.shift[measured] - (_matrix(arcs, effect).T @ shifts.shift)[measured]
+    share = equations.weights / equations.weights.sum(axis=1, keepdims=True).clip(1e-300)
+    intercepts[measured] += np.einsum("jg,jg->j", share, unexplained) * shifts.unit
+    if not shifts.screen.exact:
+        noise_sd[measured] = np.sqrt(equations.structural_noise()) * shifts.unit * ~shifts.constant
+    return LinearModel(weights, intercepts, noise_sd, nodes)
+
+
+def _notes(verdicts: Verdicts, nodes: tuple[Node, ...], has_loops: bool) -> list[str]:
+    equations, shifts = verdicts.equations, verdicts.shifts
+    notes = [_evidence_note(verdicts)]
+    if equations.misfit.drift * np.median(shifts.sizes) > 1:
+        notes.append(
+            f"Regimes differ by about {equations.misfit.drift**0.5:.2g} standard deviations in "
+            "ways that no arc explains, so smaller changes were not trusted."
+        )
+    if equations.misfit.curvature > 0.01:
+        notes.append("Effects do not look linear, so each effect is an average slope.")
+    if shifts.constant.any():
+        names = listed(nodes[node] for node in np.flatnonzero(shifts.constant))
+        notes.append(f"Nothing can be said of arcs out of nodes that never vary: {names}.")
+    if verdicts.undirected.any():
+        notes.append("The fitted model gives each undirected pair one of its possible directions.")
+    if has_loops:
+        notes.append("The fitted model leaves out the arcs that close loops.")
+    return notes
+
+
+def _evidence_note(verdicts: Verdicts) -> str:
+    if not verdicts.problem.scatter.has_rows:
+        return "Evidence: the means of the regimes only, since no regime has rows to correlate."
+    if len(verdicts.shifts.regimes) == 1:
+        return "Evidence: correlation only. With no intervention, hidden causes cannot be detected."
+    equations = verdicts.equations
+    agreed = np.count_nonzero((equations.roles == Role.CAUSE) & (equations.refutation < -1))
+    doubted = np.count_nonzero(verdicts.refuted | (equations.roles == Role.BIASED_CAUSE))
+    note = "Evidence: correlation within regimes and changes between them"
+    if not agreed + doubted:
+        return f"{note}; no change was clear enough to check a correlation."
+    if doubted <= 0.02 * agreed:
+        return f"{note}, which agree."
+    return (
+        f"{note}. They disagree on {doubted:,} of the {agreed + doubted:,} links that could be "
+        "checked, as hidden causes or measurement noise would have it; there the changes decide."
+    )

@@ -1,0 +1,79 @@
+"""How far correlation within regimes can be trusted, learned from the links that can be checked.
+
+A link is a pair that stays correlated within regimes. Where regimes moved its source, they show
+whether it is a cause. Those links teach what the others are likely to be.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+import numpy as np
+from scipy import sparse, special
+
+from knockdag.learners.recorded.candidates import Candidates
+
+_STEPS = 12
+# Before any check, a link is taken for a cause about nineteen times in twenty.
+_PRIOR_LOGIT, _PRIOR_PRECISION = -3.0, 0.4
+
+
+class Role(IntEnum):
+    """As in the core. A confounded link has no effect; a biased one has, but not its slope."""
+
+    ABSENT = 0
+    CAUSE = 1
+    CONFOUNDED = 2
+    BIASED_CAUSE = 3
+
+
+def link_features(links: Candidates, correlation: np.ndarray) -> np.ndarray:
+    """What tells false links from true: they are weak, and they close triangles."""
+    size = len(links.rank)
+    graph = sparse.csr_array((np.ones(len(links)), (links.source, links.target)), (size, size))
+    columns = [np.ones(len(links)), np.log(np.abs(correlation).clip(0.01, 1) / 0.25)]
+    for triangles in (graph @ graph, graph.T @ graph):
+        closed = triangles.tocoo()
+        columns.append(links.among(np.column_stack([closed.row, closed.col])))
+    return np.column_stack(columns)
+
+
+class Trust:
+    """Two logistic models: whether a link is confounded, and if not, whether it is biased."""
+
+    def __init__(self, nfeatures: int) -> None:
+        self._prior = np.zeros(nfeatures)
+        self._prior[0] = _PRIOR_LOGIT
+        self._weights = np.array([self._prior / 2, self._prior / 2])
+
+    def prices(self, features: np.ndarray) -> np.ndarray:
+        """Minus twice the log-probability of each role but the first, for each link."""
+        confounded, biased = self._weights @ features.T
+        real = special.log_expit(-confounded)
+        roles = (
+            real + special.log_expit(-biased),
+            special.log_expit(confounded),
+            real + special.log_expit(biased),
+        )
+        return -2 * np.column_stack(roles)
+
+    def update(self, features: np.ndarray, costs: np.ndarray) -> None:
+        """Learn from the links' costs in those roles, before `prices`, by EM."""
+        checked = np.abs(costs[:, 0] - costs[:, 1]) > 0.5
+        features, costs = features[checked], costs[checked]
+        for _ in range(_STEPS):
+            chances = special.softmax(-(costs + self.prices(features)) / 2, axis=1)
+            cause, confounded, biased = chances.T
+            step = self._step(0, features, confounded, np.ones(len(costs)))
+            if step + self._step(1, features, biased, cause + biased) < 0.02:
+                break
+
+    def _step(self, model: int, features: np.ndarray, yes: np.ndarray, trials: np.ndarray) -> float:
+        weights = self._weights[model]
+        chance = special.expit(features @ weights)
+        slope = features.T @ (yes - trials * chance) - _PRIOR_PRECISION * (weights - self._prior)
+        curve = (features.T * (trials * chance * (1 - chance))) @ features
+        step = np.linalg.solve(curve + _PRIOR_PRECISION * np.eye(len(weights)), slope)
+        size = float(np.abs(step).max())
+        weights += step / max(size, 1)
+        return size
