@@ -58,19 +58,20 @@ std::pair<Array<double>, bool> sample(const Equations& equations, py::ssize_t ro
                                       const Array<double>& mechanisms, const py::dict& given,
                                       std::uint64_t seed, int threads) {
   require(rows >= 0, "the number of rows must not be negative");
-  auto interventions = to_interventions(equations, targets, mechanisms);
-  std::vector<Array<double>> columns;
+  const auto interventions = to_interventions(equations, targets, mechanisms);
+  std::vector<Array<double>> arrays;
+  std::vector<Column> columns;
   for (const auto& [key, values] : given) {
     const auto node = key.cast<std::int32_t>();
-    columns.push_back(values.cast<Array<double>>());
-    require(node >= 0 && node < width(equations) && columns.back().size() == rows,
+    arrays.push_back(values.cast<Array<double>>());
+    require(node >= 0 && node < width(equations) && arrays.back().size() == rows,
             "given values need a node and one number for each row");
-    interventions.push_back({node, {}, columns.back().data()});
+    columns.push_back({node, arrays.back().data()});
   }
   Array<double> out({rows, width(equations)});
   double* data = out.mutable_data();
   const bool finite = without_gil(threads, [&](const Context& context) {
-    return equations.sample(interventions, seed, rows, data, context);
+    return equations.sample(interventions, columns, seed, rows, data, context);
   });
   return {out, finite};
 }

@@ -86,14 +86,14 @@ Equations::Equations(std::vector<std::size_t> first_term, std::vector<Term> term
   }
 }
 
-bool Equations::sample(const std::vector<Intervention>& interventions, std::uint64_t seed,
+bool Equations::sample(const std::vector<Intervention>& interventions, std::vector<Column> given, std::uint64_t seed,
                        std::size_t rows, double* out, const Context& context) const {
   std::vector<Mechanism> mechanisms = mechanisms_;
   for (const Intervention& intervention : interventions) {
-    // Given values take the place of the noise, and pass through unchanged.
-    mechanisms[intervention.node] =
-        intervention.values ? Mechanism{0, 0, 1} : intervention.mechanism;
+    mechanisms[intervention.node] = intervention.mechanism;
   }
+  std::sort(given.begin(), given.end(),
+            [&](const Column& a, const Column& b) { return rank_[a.node] < rank_[b.node]; });
   const std::size_t padded = size() + size() % 2, tile_bytes = padded * kLanes * sizeof(double);
   std::vector<std::vector<double>> storage(context.threads());
   std::atomic<bool> finite{true};
@@ -105,12 +105,21 @@ bool Equations::sample(const std::vector<Intervention>& interventions, std::uint
     auto* tile = static_cast<double*>(std::align(kLanes * sizeof(double), tile_bytes, start, room));
     const std::size_t first_row = block * kLanes, count = std::min(kLanes, rows - first_row);
     fill_normals(seed, first_row, padded, tile);
-    for (const Intervention& intervention : interventions) {
-      if (!intervention.values) continue;
-      std::copy_n(intervention.values + first_row, count, tile + intervention.node * kLanes);
+    const std::int32_t* next = order_.data();
+    const auto substitute_until = [&](std::size_t rank) {
+      const std::int32_t* end = order_.data() + rank;
+      substitute(next, end, first_term_.data(), terms_.data(), mechanisms.data(), tile);
+      next = end;
+    };
+    for (const Column& column : given) {
+      substitute_until(rank_[column.node] + 1);
+      for (std::size_t row = 0; row < count; ++row) {
+        const double value = column.values[first_row + row];
+        double& own = tile[column.node * kLanes + row];
+        own = std::isnan(value) ? own : value;
+      }
     }
-    substitute(order_.data(), order_.data() + size(), first_term_.data(), terms_.data(),
-               mechanisms.data(), tile);
+    substitute_until(size());
     if (!all_finite(tile, size() * kLanes)) finite = false;
     write_rows(tile, size(), count, out + first_row * size());
   });

@@ -18,7 +18,12 @@ struct Mechanism {
 struct Intervention {
   std::int32_t node;
   Mechanism mechanism;
-  const double* values = nullptr;  // If set, the node's value in each row, whatever the mechanism.
+};
+
+// The value that a node is set to in each row, or NaN in the rows where it is left alone.
+struct Column {
+  std::int32_t node;
+  const double* values;
 };
 
 // Many regimes: regime r holds the interventions from first[r] up to first[r + 1].
@@ -41,7 +46,7 @@ class Equations {
   std::size_t size() const { return order_.size(); }
 
   // Each fills a row-major matrix with one column a node, and is false if it may not be finite.
-  bool sample(const std::vector<Intervention>& interventions, std::uint64_t seed, std::size_t rows,
+  bool sample(const std::vector<Intervention>& interventions, std::vector<Column> given, std::uint64_t seed, std::size_t rows,
               double* out, const Context& context) const;
   bool means(const Regimes& regimes, double* out, const Context& context) const;
 

@@ -86,7 +86,7 @@ class ConditionalSystem(System):
             self._order = list(graphlib.TopologicalSorter(parents).static_order())
         except graphlib.CycleError as error:
             raise InputError(
-                f"the SampleDAG has a cycle through {listed(error.args[1][1:])}; remove an arc of it"
+                f"the SampleDAG has a cycle through {listed(error.args[1][1:])}; remove one arc"
             ) from None
 
     def sample(self, nsamples: int, do: Do | None = None, *, seed: Seed = None) -> np.ndarray:

@@ -13,7 +13,7 @@ from knockdag.support.checks import InputError
 from knockdag.support.labels import Arc, NodeIndex, listed
 from knockdag.systems.generators import model_on
 from knockdag.systems.linear import LinearModel
-from knockdag.systems.lists import read_arc_list, read_node_list
+from knockdag.systems.lists import read_arc_list, read_node_list, refuse_lookalikes
 from knockdag.systems.system import Seed
 
 _LARGEST_FILE = 200_000_000
@@ -52,17 +52,19 @@ def load_model(path: str | os.PathLike[str], *, seed: Seed = 0) -> LinearModel:
         if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
             return _from_json(text)
         weights = read_arc_list(text)
+        ends = {node for arc in weights for node in arc}
         options: dict[str, Any] = {}
-        reading = path.with_name(re.sub(r"\.edges(?=\.\w+$)", ".nodes", path.name))
-        if reading != path and reading.exists():
-            options = read_node_list(_text_of(reading))
-            ends = {node for arc in weights for node in arc}
+        sibling = path.with_name(re.sub(r"\.edges(?=\.\w+$)", ".nodes", path.name))
+        if sibling != path and sibling.exists():
+            reading = sibling
+            options = read_node_list(_text_of(sibling))
             if unlisted := ends - set(options["nodes"]):
                 raise InputError(f"{path.name} has arcs at {listed(sorted(unlisted))}; list them")
-        elif not weights:
             reading = path
+        elif weights:
+            refuse_lookalikes(ends)
+        else:
             raise InputError("it lists no arcs; give one on each line below the header")
-        reading = path
         structure = model_on(weights, seed=seed, **options)
         if None in weights.values():
             return structure
@@ -126,8 +128,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _member(holder: object, name: str, kind: type, owner: str) -> Any:
     if not isinstance(holder, dict) or not isinstance(holder.get(name), kind):
+        shape = "object" if kind is dict else "list"
         raise InputError(
-            f'{owner} has no {"object" if kind is dict else "list"} "{name}"; give a linear Gaussian '
+            f'{owner} has no {shape} "{name}"; give a linear Gaussian '
             'network, in which "cpds" holds the "coefficients" and the "variance" of each node'
         )
     return holder[name]

@@ -88,18 +88,20 @@ def model_on(
     labels = list(getattr(arcs, "nodes", ()))
     arcs = list(getattr(arcs, "arcs", getattr(arcs, "edges", arcs)))
     if nodes is None:
-        labels += [
-            node for arc in arcs if isinstance(arc, tuple | list | np.ndarray) for node in arc
-        ]
-        nodes = sorted(set(map(plain, labels)), key=_label_order)
+        pairs = (arc for arc in arcs if isinstance(arc, tuple | list | np.ndarray))
+        nodes = sorted_labels([*labels, *(node for arc in pairs for node in arc)])
     index = NodeIndex(nodes)
     sources, targets = np.unique(index.arcs(arcs, "arcs"), axis=0).T
     weights = _random_weights(len(index), sources, targets, generator(seed), weight_range, signed)
     return LinearModel(weights, intercepts, noise_sd, index)
 
 
-def _label_order(node: Any) -> tuple[float, str]:
-    return (node, "") if isinstance(node, int) else (np.inf, str(node))
+def sorted_labels(labels: Iterable[Node]) -> list[Node]:
+    """The distinct labels in an order that does not depend on hashes: numbers, then the rest."""
+    return sorted(
+        set(map(plain, labels)),
+        key=lambda node: (node, "") if isinstance(node, int) else (np.inf, str(node)),
+    )
 
 
 def _pair_count(nnodes: int, narcs: int) -> int:

@@ -12,6 +12,8 @@ from knockdag.support.causaldag import intervention_class
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node
 
+_GAUSSIAN = ("ConstantIntervention", "GaussIntervention", "ShiftIntervention", "ScalingIntervention")
+
 
 class Mechanism(NamedTuple):
     """node = gain * (weighted sum of its parents) + intercept + sd * (standardised noise)"""
@@ -29,14 +31,10 @@ def is_soft(setting: object) -> bool:
 
 def is_gaussian(setting: object) -> bool:
     """Whether the setting is a Mechanism with normal noise, so that the core can draw it."""
-    return not hasattr(setting, "sample") or type(setting).__name__ == intervention_class(
-        setting
-    ) in (
-        "ConstantIntervention",
-        "GaussIntervention",
-        "ShiftIntervention",
-        "ScalingIntervention",
-    )
+    if not hasattr(setting, "sample"):
+        return True
+    # A subclass may draw in its own way.
+    return (kind := intervention_class(setting)) in _GAUSSIAN and type(setting).__name__ == kind
 
 
 def fixed_value(node: Node, value: object) -> float:

@@ -11,12 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from knockdag import _core
+from knockdag.graphs import IndexedGraph
 from knockdag.support.causaldag import gauss_dag_parts, make_dag, make_gauss_dag, parents_in_order
 from knockdag.support.checks import InputError, whole_number
 from knockdag.support.labels import Arc, Node, NodeIndex
 from knockdag.support.resources import require_memory, thread_count
 from knockdag.systems.interventions import is_gaussian, is_soft, mechanism_under
-from knockdag.systems.parameters import causal_order, per_node, real_array, weight_matrix
+from knockdag.systems.parameters import per_node, real_array, weight_matrix
 from knockdag.systems.system import (
     Do,
     Seed,
@@ -69,7 +70,7 @@ class LinearModel(System):
         super().__init__(index)
         self.intercepts = per_node("intercepts", intercepts, index)
         self.noise_sd = per_node("noise_sd", noise_sd, index, least=0)
-        self.order = causal_order(self.weights, self.nodes)  # Positions, parents first.
+        self.order = self.graph.topological_order()  # Positions, parents first.
         columns = self.weights.tocsc()
         mechanisms = np.column_stack([np.ones(len(index)), self.intercepts, self.noise_sd])
         self._equations = _core.Equations(
@@ -106,12 +107,16 @@ class LinearModel(System):
         return cls(weights, biases, np.sqrt(variances), nodes)
 
     @property
+    def graph(self) -> IndexedGraph:
+        """The arcs as positions, in the order of `weights.data`."""
+        sources = np.arange(len(self.nodes)).repeat(np.diff(self.weights.indptr))
+        return IndexedGraph(self.nodes, sources, self.weights.indices)
+
+    @property
     def arc_weights(self) -> dict[Arc, float]:
-        entries = self.weights.tocoo()
-        triples = zip(
-            entries.row.tolist(), entries.col.tolist(), entries.data.tolist(), strict=True
-        )
-        return {(self.nodes[i], self.nodes[j]): weight for i, j, weight in triples}
+        nodes, sources, targets = self.graph
+        triples = zip(sources.tolist(), targets.tolist(), self.weights.data.tolist(), strict=True)
+        return {(nodes[i], nodes[j]): weight for i, j, weight in triples}
 
     @cached_property
     def arcs(self) -> frozenset[Arc]:
@@ -120,21 +125,30 @@ class LinearModel(System):
     def sample(
         self, nsamples: int, do: Do | None = None, *, seed: Seed = None, threads: int | None = None
     ) -> np.ndarray:
-        """Draw rows, one column for each node. A seed gives the same rows on any thread count."""
+        """Draw rows, one column for each node. A seed gives the same rows on any thread count.
+
+        Here a target may also have an array with a value for each row. A masked array leaves the
+        node alone in the masked rows.
+        """
         nsamples = whole_number("nsamples", nsamples, 0)
         require_memory(8 * nsamples * len(self.nodes), f"drawing {nsamples} rows", "draw fewer")
         do, word, threads = settings_of(do), seed_word(seed), thread_count(threads)
-        gaussian = {node: setting for node, setting in do.items() if is_gaussian(setting)}
+        gaussian, drawn, given = {}, set(), {}
+        for node, setting in do.items():
+            if isinstance(setting, np.ndarray):
+                given[self.index[node]] = column_of(setting, nsamples, node, do)
+            elif is_gaussian(setting):
+                gaussian[node] = setting
+            else:
+                drawn.add(self.index[node])
         _, targets, mechanisms = self._encode([gaussian])
-        given: dict[int, np.ndarray] = {}
 
         def draw() -> tuple[np.ndarray, bool]:
             return self._equations.sample(nsamples, targets, mechanisms, given, word, threads)
 
-        if len(gaussian) < len(do):
-            others = {self.index[node] for node in do.keys() - gaussian.keys()}
+        if drawn:
             with global_generators_seeded(word):
-                for position in filter(others.__contains__, self.order.tolist()):
+                for position in filter(drawn.__contains__, self.order.tolist()):
                     node = self.nodes[position]
                     if is_soft(do[node]):
                         # The noise is the same in every draw, so these parents' values are final.

@@ -7,7 +7,8 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from knockdag.support.checks import InputError
@@ -93,6 +94,18 @@ def read_node_list(text: str) -> dict[str, Any]:
         if column in table.names:
             options[option] = table.numbers(column)
     return options
+
+
+def refuse_lookalikes(labels: Iterable[str]) -> None:
+    """One node that is spelled in two ways would silently become two."""
+    spellings: dict[str, str] = {}
+    for label in sorted(labels):
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (other := spellings.setdefault(key, label)) != label:
+            raise InputError(
+                f"the labels {other!a} and {label!a} are almost the same; spell them alike or, if "
+                "they are two nodes, list both in NAME.nodes.csv beside NAME.edges.csv"
+            )
 
 
 def _number(cell: str) -> float:

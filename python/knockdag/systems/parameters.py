@@ -77,14 +77,3 @@ def per_node(name: str, values: Any, index: NodeIndex, least: float = -np.inf) -
         )
     array.flags.writeable = False
     return array
-
-
-def causal_order(weights: sparse.csr_array, nodes: tuple[Node, ...]) -> np.ndarray:
-    from scipy.sparse.csgraph import connected_components
-
-    count, group = connected_components(weights, connection="strong")
-    looped = (np.bincount(group)[group] > 1) | (weights.diagonal() != 0)
-    if looped.any():
-        members = [nodes[node] for node in np.flatnonzero(group == group[looped.argmax()])]
-        raise InputError(f"the arcs form a cycle through {listed(members)}; remove one of them")
-    return np.argsort(count - group)

@@ -51,7 +51,9 @@ def settings_of(do: Do | None) -> dict[Node, Any]:
 
 
 def experiment_name(do: Do) -> str:
-    settings = ", ".join(f"{node}={setting}" for node, setting in do.items())
+    settings = ", ".join(
+        f"{node}={'[...]' if isinstance(to, np.ndarray) else to}" for node, to in do.items()
+    )
     return f"the experiment do({settings})" if do else "the control experiment"
 
 
@@ -64,20 +66,17 @@ def require_finite(rows: np.ndarray, nodes: Sequence[Node], do: Do) -> None:
         )
 
 
-def column_of(values: object, nsamples: int, node: Node, do: Do) -> np.ndarray:
-    """What a user's function drew for one node, as one number for each row."""
+def column_of(values: Any, nsamples: int, node: Node, do: Do) -> np.ndarray:
+    """A user's values for one node, as a number for each row; NaN where they are masked."""
     column = np.asarray(values)
-    if column.dtype.kind not in "biuf" or column.shape not in ((), (nsamples,), (nsamples, 1)):
+    if column.dtype.kind not in "biuf" or column.size != nsamples or column.squeeze().ndim > 1:
         raise InputError(
-            f"in {experiment_name(do)}, the function for {node!r} returned {column.dtype} values "
-            f"of shape {column.shape}; return one number for each of the {nsamples} rows"
+            f"in {experiment_name(do)}, {node!r} got {column.dtype} values of shape "
+            f"{column.shape}; give one number for each of the {nsamples} rows"
         )
-    if column.ndim == 0 and nsamples > 1:
-        raise InputError(
-            f"in {experiment_name(do)}, the function for {node!r} returned a single number; "
-            f"return one for each of the {nsamples} rows, as in np.random.normal(size=len(parents))"
-        )
-    return column.astype(np.float64).reshape(-1)
+    column, masked = column.astype(np.float64).ravel(), np.ma.getmaskarray(values).ravel()
+    require_finite(np.where(masked, 0, column)[:, None], [node], do)
+    return np.where(masked, np.nan, column)
 
 
 def generator(seed: Seed) -> np.random.Generator:
