@@ -7,6 +7,9 @@
 namespace knockdag::bindings {
 namespace {
 
+using sampler::Column, sampler::Equations, sampler::Intervention, sampler::Mechanism,
+    sampler::Regimes;
+
 // Offsets that cut `total` items into consecutive runs.
 std::vector<std::size_t> to_offsets(const Array<std::int64_t>& array, py::ssize_t total) {
   const auto offsets = to_indices(array, total + 1);

@@ -12,7 +12,7 @@
 #include "sampler/normals.hpp"
 #include "support/dispatch.hpp"
 
-namespace knockdag {
+namespace knockdag::sampler {
 namespace {
 
 // Less work than this, counted in nodes and arcs, does not repay starting a thread.
@@ -86,8 +86,9 @@ Equations::Equations(std::vector<std::size_t> first_term, std::vector<Term> term
   }
 }
 
-bool Equations::sample(const std::vector<Intervention>& interventions, std::vector<Column> given, std::uint64_t seed,
-                       std::size_t rows, double* out, const Context& context) const {
+bool Equations::sample(const std::vector<Intervention>& interventions, std::vector<Column> given,
+                       std::uint64_t seed, std::size_t rows, double* out,
+                       const Context& context) const {
   std::vector<Mechanism> mechanisms = mechanisms_;
   for (const Intervention& intervention : interventions) {
     mechanisms[intervention.node] = intervention.mechanism;
@@ -184,4 +185,4 @@ bool Equations::means(const Regimes& regimes, double* out, const Context& contex
                      [](const MeanWorkspace& workspace) { return workspace.finite; });
 }
 
-}  // namespace knockdag
+}  // namespace knockdag::sampler

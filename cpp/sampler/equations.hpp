@@ -7,7 +7,7 @@
 
 #include "support/parallel.hpp"
 
-namespace knockdag {
+namespace knockdag::sampler {
 
 // node = gain * (weighted sum of its parents) + intercept + sd * (standard normal noise)
 struct Mechanism {
@@ -46,8 +46,8 @@ class Equations {
   std::size_t size() const { return order_.size(); }
 
   // Each fills a row-major matrix with one column a node, and is false if it may not be finite.
-  bool sample(const std::vector<Intervention>& interventions, std::vector<Column> given, std::uint64_t seed, std::size_t rows,
-              double* out, const Context& context) const;
+  bool sample(const std::vector<Intervention>& interventions, std::vector<Column> given,
+              std::uint64_t seed, std::size_t rows, double* out, const Context& context) const;
   bool means(const Regimes& regimes, double* out, const Context& context) const;
 
  private:
@@ -64,4 +64,4 @@ class Equations {
   std::vector<double> resting_means_;
 };
 
-}  // namespace knockdag
+}  // namespace knockdag::sampler

@@ -9,7 +9,7 @@
 
 #include "support/dispatch.hpp"
 
-namespace knockdag {
+namespace knockdag::sampler {
 namespace {
 
 using Word = std::uint64_t;
@@ -120,4 +120,4 @@ void fill_normals(Word seed, Word first_row, std::size_t nodes, double* out) {
   }
 }
 
-}  // namespace knockdag
+}  // namespace knockdag::sampler

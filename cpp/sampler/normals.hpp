@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace knockdag {
+namespace knockdag::sampler {
 
 // Rows that are drawn together: one cache line for each node.
 constexpr std::size_t kLanes = 8;
@@ -13,4 +13,4 @@ constexpr std::size_t kLanes = 8;
 // Each row has a stream of its own, so it depends on nothing but the seed and its number.
 void fill_normals(std::uint64_t seed, std::uint64_t first_row, std::size_t nodes, double* out);
 
-}  // namespace knockdag
+}  // namespace knockdag::sampler

@@ -12,7 +12,12 @@ from knockdag.support.causaldag import intervention_class
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node
 
-_GAUSSIAN = ("ConstantIntervention", "GaussIntervention", "ShiftIntervention", "ScalingIntervention")
+_GAUSSIAN = (
+    "ConstantIntervention",
+    "GaussIntervention",
+    "ShiftIntervention",
+    "ScalingIntervention",
+)
 
 
 class Mechanism(NamedTuple):

@@ -51,7 +51,9 @@ class _Distribution:
         self.correlation = covariance / self.sd / self.sd[:, None]
         symmetric = np.allclose(self.correlation, self.correlation.T)
         if not symmetric or np.linalg.eigvalsh(self.correlation)[0] <= 0:
-            raise InputError("the covariance is not symmetric and positive definite; give a valid one")
+            raise InputError(
+                "the covariance is not symmetric and positive definite; give a valid one"
+            )
 
     def regress(self, graph: IndexedGraph) -> tuple[np.ndarray, np.ndarray]:
         """The path coefficients of each node on its parents, and the residuals' covariance."""
@@ -109,7 +111,9 @@ def is_admissible(dag: Any, reality: Any, *, augmented: bool = False) -> bool:
     return bool(abs(residual / sd / sd[:, None] - np.eye(len(sd))).max() < _ROUNDING)
 
 
-def implausibilities(dag: Any, reality: Any, *, indicators: Iterable[Node] = ()) -> Implausibilities:
+def implausibilities(
+    dag: Any, reality: Any, *, indicators: Iterable[Node] = ()
+) -> Implausibilities:
     """What makes `dag` implausible once it is fitted to `reality` (Definition 1).
 
     The intervention variables are `indicators`, and those of an AugmentedModel.
@@ -123,7 +127,9 @@ def implausibilities(dag: Any, reality: Any, *, indicators: Iterable[Node] = ())
     """
     distribution = _Distribution(reality)
     graph, index = structure(dag, distribution.nodes), NodeIndex(distribution.nodes)
-    levers = {graph.nodes[index[node]] for node in (*indicators, *getattr(reality, "indicators", ()))}
+    levers = {
+        graph.nodes[index[node]] for node in (*indicators, *getattr(reality, "indicators", ()))
+    }
     zero = abs(distribution.regress(graph)[0][graph.source, graph.target]) <= _ROUNDING
     arcs = arcs_of(graph)
     children = Counter(source for source, _ in arcs)

@@ -86,7 +86,9 @@ class AugmentedModel:
             )
             rows = model.sample(nsamples, dict(zip(self.targets, settings, strict=True)), seed=rng)
         else:
-            rows = self._shifted.sample(nsamples, dict(enumerate(flags, len(model.nodes))), seed=rng)
+            rows = self._shifted.sample(
+                nsamples, dict(enumerate(flags, len(model.nodes))), seed=rng
+            )
         return frame(rows[:, : len(model.nodes)], model.nodes), frame(flags.T, self.targets)
 
     def covariance(self) -> pd.DataFrame:
@@ -141,12 +143,15 @@ class AugmentedModel:
             input_variance = with_input[parents] @ weights
             noise[node] = free * (model.noise_sd[node] ** 2 + rate[node] * input_variance)
             total[node] = total[:, node] = free * with_input
-            total[node, node] = noise[node] + free * (free * input_variance + rate[node] * jump[node] ** 2)
+            total[node, node] = noise[node] + free * (
+                free * input_variance + rate[node] * jump[node] ** 2
+            )
         return LinearModel(model.weights * (1 - rate), 0, np.sqrt(noise))
 
     def __repr__(self) -> str:
         kind = "perfect" if self.perfect else "imperfect"
-        return f"<AugmentedModel: {len(self.model.nodes):,} nodes, {len(self.targets):,} {kind} interventions>"
+        nnodes, count = len(self.model.nodes), len(self.targets)
+        return f"<AugmentedModel: {nnodes:,} nodes, {count:,} {kind} interventions>"
 
 
 def augment(

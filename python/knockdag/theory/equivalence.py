@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -55,8 +56,8 @@ def equivalence_class(g: Any, k: int) -> EquivalenceClass:
     ([('a', 'b'), ('b', 'c')], [('a', 'c')])
     """
     k, graph = whole_number("k", k, 1), structure(g)
-    cuts = min_vertex_cuts(adjacency(graph), np.c_[graph.source, graph.target])
-    certain = frozenset(arc for arc, cut in zip(arcs_of(graph), cuts, strict=True) if len(cut) < k)
+    cuts = min_vertex_cuts(adjacency(graph), np.c_[graph.source, graph.target], max_size=k - 1)
+    certain = frozenset(compress(arcs_of(graph), (cut is not None for cut in cuts)))
     return EquivalenceClass(certain, _closure(graph, k) - certain)
 
 

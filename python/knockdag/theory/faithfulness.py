@@ -103,7 +103,9 @@ def ci_faithfulness(model: Any, *, max_given: int | None = None) -> Faithfulness
         )
     weakest = Faithfulness("CI")
     for sets in conditioning_sets(len(nodes), largest):
-        sizes = np.where(d_connected(graph, sets), abs(partial_correlations(covariance, sets)), np.inf)
+        sizes = np.where(
+            d_connected(graph, sets), abs(partial_correlations(covariance, sets)), np.inf
+        )
         at, first, second = np.unravel_index(sizes.argmin(), sizes.shape)
         if (size := float(sizes[at, first, second])) < weakest.strength:
             given, pair = frozenset(nodes[node] for node in sets[at]), (nodes[first], nodes[second])

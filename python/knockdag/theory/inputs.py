@@ -71,7 +71,9 @@ def adjacency(graph: IndexedGraph) -> sparse.csr_array:
     return sparse.csr_array(entries, shape=(len(graph.nodes),) * 2)
 
 
-def frame(values: np.ndarray, columns: Iterable[Node], rows: Iterable[Node] | None = None) -> pd.DataFrame:
+def frame(
+    values: np.ndarray, columns: Iterable[Node], rows: Iterable[Node] | None = None
+) -> pd.DataFrame:
     import pandas as pd
 
     index = None if rows is None else pd.Index(list(rows), tupleize_cols=False)

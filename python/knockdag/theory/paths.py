@@ -105,7 +105,9 @@ def wright_paths(model: Any, first: Node, second: Node) -> dict[tuple[Node, ...]
     return found
 
 
-def cancelling_paths(model: Any, *, within: float = 0.01, most_paths: int = 10) -> list[Cancellation]:
+def cancelling_paths(
+    model: Any, *, within: float = 0.01, most_paths: int = 10
+) -> list[Cancellation]:
     """The pairs whose total effect is at most `within` of the summed sizes of its paths.
 
     Intervening on the source of such a pair hardly moves its target. The most complete
@@ -155,4 +157,6 @@ def _paths_by_size(
         for child, weight in _row(model.weights, path[-1]):
             if child in best:
                 loss = best[path[-1]] - (best[child] + math.log(abs(weight)))
-                heapq.heappush(heap, (shortfall + loss, depth - 1, (*path, child), product * weight))
+                heapq.heappush(
+                    heap, (shortfall + loss, depth - 1, (*path, child), product * weight)
+                )

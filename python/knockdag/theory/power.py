@@ -58,7 +58,11 @@ def significance(model: Any, values: float | Do, *, held: Do | None = None) -> S
     distances = {}
     for node, value in values.items():
         at = model.index[node]
-        moved = fixed_value(node, value) if isinstance(value, Real) else model.means({**held, node: value})[at]
+        moved = (
+            fixed_value(node, value)
+            if isinstance(value, Real)
+            else model.means({**held, node: value})[at]
+        )
         distances[node] = float(abs(moved - resting[at]))
     weakest = min(distances, key=distances.__getitem__)
     return Significance(distances[weakest], weakest, distances)

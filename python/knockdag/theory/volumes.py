@@ -52,9 +52,13 @@ def violation_volumes(
         raise InputError("give strengths of 0 or more, and a DAG with at least one arc")
     if ndraws > (most := _MOST_WORK // (nnodes**2 << nnodes)):
         remedy = f"give ndraws of at most {most:,}" if most else "give a smaller DAG"
-        raise InputError(f"each draw on {nnodes} nodes tries 2**{nnodes} conditioning sets; {remedy}")
+        raise InputError(
+            f"each draw on {nnodes} nodes tries 2**{nnodes} conditioning sets; {remedy}"
+        )
     rng, tables = generator(seed), []
-    statements = [(sets, d_connected(graph, sets)) for sets in conditioning_sets(nnodes, nnodes - 2)]
+    statements = [
+        (sets, d_connected(graph, sets)) for sets in conditioning_sets(nnodes, nnodes - 2)
+    ]
     batch = max(_ENTRIES_PER_BATCH // max(linked.size for _, linked in statements), 1)
     counts = np.zeros((len(_KINDS), len(levels)), int)
     for start in range(0, ndraws, batch):
@@ -76,6 +80,8 @@ def _strengths(
     matrices[:, graph.source, graph.target] = -weights
     effects, descendants = np.linalg.inv(matrices), graph.closure()
     covariance = effects.transpose(0, 2, 1) @ effects
-    correlations = [partial_correlations(covariance, sets)[:, linked] for sets, linked in statements]
+    correlations = [
+        partial_correlations(covariance, sets)[:, linked] for sets, linked in statements
+    ]
     sizes = weights, effects[:, descendants.source(), descendants.target], np.hstack(correlations)
     return tuple(abs(size).min(axis=1) for size in sizes)

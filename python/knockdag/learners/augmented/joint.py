@@ -56,12 +56,22 @@ def joint_of_rows(data: Any, indicators: Any, nodes: Iterable[Node] | None) -> J
         strip = slice(start, start + _ROWS_PER_STRIP)
         columns[:nnodes, strip], columns[nnodes:, strip] = values[strip].T, flags[strip].T
     joint = Joint(
-        tuple(index), targets, np.empty((size, size)), np.empty(size), nrows, columns, columns[nnodes:] == 0
+        tuple(index),
+        targets,
+        np.empty((size, size)),
+        np.empty(size),
+        nrows,
+        columns,
+        columns[nnodes:] == 0,
     )
     for variable, column in enumerate(columns):
         spread = np.ptp(column)
         if not 0 < spread < np.inf:
-            fault = "is constant; leave it out" if spread == 0 else "holds NaN or infinity; remove those rows"
+            fault = (
+                "is constant; leave it out"
+                if spread == 0
+                else "holds NaN or infinity; remove those rows"
+            )
             raise InputError(f"{joint.name(variable)} {fault}, or use kd.learn")
         column -= column.mean()
         column *= 1 / spread  # So that the squares neither overflow nor vanish.
@@ -74,7 +84,10 @@ def joint_of_rows(data: Any, indicators: Any, nodes: Iterable[Node] | None) -> J
 
 
 def joint_of_covariance(
-    covariance: Any, targets: Iterable[Node] | None, nodes: Iterable[Node] | None, nsamples: int | None
+    covariance: Any,
+    targets: Iterable[Node] | None,
+    nodes: Iterable[Node] | None,
+    nsamples: int | None,
 ) -> Joint:
     matrix = real_array("covariance", covariance)
     size, targets = len(matrix) if matrix.ndim else 0, None if targets is None else list(targets)
@@ -82,7 +95,9 @@ def joint_of_covariance(
     if nodes is None:
         nodes = list(getattr(covariance, "columns", range(size)))[: max(nnodes, 0)]
     index = NodeIndex(nodes)
-    positions = np.array([index[node] for node in NodeIndex(index if targets is None else targets)], int)
+    positions = np.array(
+        [index[node] for node in NodeIndex(index if targets is None else targets)], int
+    )
     if not index or matrix.shape != (len(index) + len(positions),) * 2:
         raise InputError(
             f"covariance has shape {matrix.shape}; give a square matrix of the nodes and then of "
@@ -100,7 +115,9 @@ def joint_of_covariance(
     return Joint(tuple(index), positions, correlation, sd, nsamples or np.inf)
 
 
-def _indicator_columns(indicators: Any, index: NodeIndex, nrows: int) -> tuple[np.ndarray, np.ndarray]:
+def _indicator_columns(
+    indicators: Any, index: NodeIndex, nrows: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The nodes that were intervened on in some row, and a column for each of them."""
     targets = np.arange(len(index))
     if hasattr(indicators, "columns"):

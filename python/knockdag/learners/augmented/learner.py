@@ -66,7 +66,11 @@ def augmented(
     alpha = probability("alpha", alpha)
     if covariance is not None and data is None and indicators is None:
         joint = joint_of_covariance(covariance, targets, nodes, nsamples)
-    elif data is None or indicators is None or any(x is not None for x in (covariance, targets, nsamples)):
+    elif (
+        data is None
+        or indicators is None
+        or any(x is not None for x in (covariance, targets, nsamples))
+    ):
         raise InputError("give either data and indicators, or covariance with targets and nsamples")
     else:
         joint = joint_of_rows(data, indicators, nodes)
@@ -81,7 +85,9 @@ def augmented(
         pairs=verdicts.table(),
         other_pairs=tests,
         feedback=verdicts.feedback,
-        unmoved=frozenset(joint.nodes[node] for node in joint.targets[~tests.indicated[joint.targets]]),
+        unmoved=frozenset(
+            joint.nodes[node] for node in joint.targets[~tests.indicated[joint.targets]]
+        ),
         notes=tuple(_notes(joint, tests, verdicts)),
     )
 
@@ -114,7 +120,9 @@ class _Verdicts:
             weights, stderr, df = family.fit(np.ones(len(parents), bool))
             confirmed = abs(weights) > -special.stdtrit(df, level / 2) * stderr
             kept = confirmed | (abs(weights - tests.implied[parents, node]) < 2 * stderr)
-            self.evidence[parents, node] = np.where(kept, partial.BY_INDICATOR, partial.BY_REGRESSION)
+            self.evidence[parents, node] = np.where(
+                kept, partial.BY_INDICATOR, partial.BY_REGRESSION
+            )
             self._accept(node, parents, family, kept)
         self._report_loops()
 
@@ -126,14 +134,20 @@ class _Verdicts:
         graph = sparse.csr_array(self.selected)
         for node in others:
             candidates = self.dependent[:, node].copy()
-            candidates[sparse.csgraph.breadth_first_order(graph, node, return_predecessors=False)] = False
+            candidates[
+                sparse.csgraph.breadth_first_order(graph, node, return_predecessors=False)
+            ] = False
             parents = np.flatnonzero(candidates)
             family = Family(self.joint, node, parents, tests.df)
             kept = np.ones(len(parents), bool)
             # An unindicated candidate may be a child, which ties its other parents to the node.
             for chosen in (kept.copy(), tests.indicated[parents]):
                 weights, stderr, df = family.fit(chosen)
-                kept[chosen] &= abs(weights) > -special.stdtrit(df, self.alpha / self.dependent.sum()) * stderr if chosen.any() else True
+                kept[chosen] &= (
+                    abs(weights) > -special.stdtrit(df, self.alpha / self.dependent.sum()) * stderr
+                    if chosen.any()
+                    else True
+                )
             self.evidence[parents, node] = partial.BY_INDEPENDENCE
             self._accept(node, parents, family, kept)
         among = np.ix_(others, others)
@@ -149,7 +163,9 @@ class _Verdicts:
 
     def flag_unexplained(self) -> None:
         """Dependent nodes are adjacent or share a child. If not, an arc or a cause was missed."""
-        families = sparse.csr_array(self.selected) + sparse.eye_array(len(self.selected), dtype=bool)
+        families = sparse.csr_array(self.selected) + sparse.eye_array(
+            len(self.selected), dtype=bool
+        )
         unexplained = self.dependent & ~(families @ families.T).toarray()
         self.status[unexplained] = Status.UNRESOLVED
         self.evidence[unexplained] = partial.UNEXPLAINED

@@ -41,7 +41,9 @@ class PartialTests:
 
     def statistic(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         pair = source, target
-        return abs(np.where(self.indicated[target], self.with_indicator[pair], self.with_node[pair]))
+        return abs(
+            np.where(self.indicated[target], self.with_indicator[pair], self.with_node[pair])
+        )
 
     def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
         statistic, indicated = self.statistic(source, target), self.indicated[target]
@@ -103,10 +105,14 @@ def partial_tests(joint: Joint, alpha: float) -> PartialTests:
             diagonal[nnodes:] - shared**2 / pivots,
         )
     among = _symmetric(precision[:nnodes, :nnodes])
-    with_node = t_statistic(among - np.diag(diagonal[:nnodes]), diagonal[:nnodes, None], diagonal[:nnodes])
+    with_node = t_statistic(
+        among - np.diag(diagonal[:nnodes]), diagonal[:nnodes, None], diagonal[:nnodes]
+    )
     np.fill_diagonal(with_indicator, 0)
     sd = joint.sd[:nnodes]
-    return PartialTests(with_indicator, with_node, implied, indicated, sd, df, critical, exact, independent)
+    return PartialTests(
+        with_indicator, with_node, implied, indicated, sd, df, critical, exact, independent
+    )
 
 
 def _symmetric(lower: np.ndarray) -> np.ndarray:
