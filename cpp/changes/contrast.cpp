@@ -45,7 +45,33 @@ double precision_of(const Stratum& s) {
   return s.first.count * s.second.count / (s.first.count + s.second.count);
 }
 
-}  // namespace
+// Whether a group with some variance takes two values, and the other group no third.
+bool shares_two_values(const Summary& s, const Summary& other) {
+  constexpr double kClose = 1e-6;
+  const auto two_valued = [](const Summary& x) {
+    return std::abs(x.kurtosis - x.skewness * x.skewness - 1) < kClose * x.kurtosis;
+  };
+  if (!two_valued(s) || (other.variance > 0 && !two_valued(other))) return false;
+  const auto value = [](const Summary& x, double side) {
+    return x.mean + std::sqrt(x.variance) * (x.skewness + side * std::hypot(x.skewness, 2)) / 2;
+  };
+  const double low = value(s, -1), high = value(s, 1);
+  const auto known = [&](double x) {
+    return std::min(std::abs(x - low), std::abs(x - high)) < kClose * (high - low);
+  };
+  return known(value(other, -1)) && known(value(other, 1));
+}
+
+bool is_binary(const Stratum* strata, std::size_t count) {
+  bool seen = false;
+  for (std::size_t b = 0; b < count; ++b) {
+    const auto& [x, y] = strata[b];
+    if (x.variance == 0 && y.variance == 0) continue;
+    if (!(x.variance > 0 ? shares_two_values(x, y) : shares_two_values(y, x))) return false;
+    seen = true;
+  }
+  return seen;
+}
 
 Contrast contrast_across(const Stratum* strata, std::size_t count) {
   double total = 0, sum = 0, largest = 0;
@@ -82,6 +108,14 @@ Contrast contrast_across(const Stratum* strata, std::size_t count) {
   across.pooled_noise = both.variance / total;
   across.pooled_df = both.df;
   return across;
+}
+
+}  // namespace
+
+Contrast contrast_of(const Stratum* strata, std::size_t count) {
+  Contrast contrast = count == 1 ? contrast_of(*strata) : contrast_across(strata, count);
+  contrast.binary = is_binary(strata, count);
+  return contrast;
 }
 
 }  // namespace knockdag::changes

@@ -33,6 +33,7 @@ struct Contrast {
   double difference = 0;  // Exactly 0 if it is no more than rounding.
   Side first, second;
   double pooled_noise = 0, pooled_df = 0;  // If, in each batch, both regimes have one variance.
+  bool binary = false;  // Each batch holds at most two distinct values, and one group holds both.
 };
 
 inline double difference_of(const Stratum& s) {
@@ -62,11 +63,7 @@ inline Contrast contrast_of(const Stratum& s) {
   return c;
 }
 
-// Weighs each batch by its precision under equal variances. Needs at least two strata.
-Contrast contrast_across(const Stratum* strata, std::size_t count);
-
-inline Contrast contrast_of(const Stratum* strata, std::size_t count) {
-  return count == 1 ? contrast_of(*strata) : contrast_across(strata, count);
-}
+// Weighs each batch by its precision under equal variances. Needs at least one stratum.
+Contrast contrast_of(const Stratum* strata, std::size_t count);
 
 }  // namespace knockdag::changes

@@ -21,8 +21,8 @@ bool borrow(Side& side, const NoisePrior& prior) {
 
 // The likelihood ratio for unequal variances: the difference is split between the two means in
 // the least surprising way. Welch's estimated df is too high when a few rows happen to lie close.
-double behrens_fisher_score(double difference, const Side& first, const Side& second) {
-  const double noise = first.noise() + second.noise(), t = squared_t(difference, noise);
+double behrens_fisher_score(double t, const Side& first, const Side& second) {
+  const double noise = first.noise() + second.noise();
   const double a = first.noise() / noise, b = 1 - a;
   if (a < 1e-12) return student_score(t, second.df);
   if (b < 1e-12) return student_score(t, first.df);
@@ -73,11 +73,17 @@ Verdict test_means(const Contrast& c, const NoisePrior& prior) {
   if (c.difference == 0) return {error, 0};
   if (noise == 0) return {0, signed_root(constant_score(c, prior), c.difference)};
 
-  double score = behrens_fisher_score(c.difference, first, second);
+  double score = behrens_fisher_score(squared_t(c.difference, unskewed_noise(c, first, second)),
+                                      first, second);
   const double guarded = guarded_noise(c, first, second);
   if (guarded > 0) {
     score = std::min(score, student_score(squared_t(c.difference, guarded),
                                           std::max({c.pooled_df, first.df, second.df})));
+  }
+  if (c.binary) {
+    // The tails of a t are too light for two values; those of the chi-square test are not.
+    const double t = squared_t(c.difference, c.pooled_noise);
+    score = std::min(score, (c.pooled_df + 1) / (1 + c.pooled_df / t));
   }
   if (is_tied(first, second)) score = std::min(score, tie_score(c.difference, first, second));
   if (is_tied(second, first)) score = std::min(score, tie_score(c.difference, second, first));

@@ -60,13 +60,36 @@ inline double guarded_noise(const Contrast& c, const Side& first, const Side& se
   return c.pooled_noise > 1.0001 * noise ? std::min(noise + weight * lost, c.pooled_noise) : 0.0;
 }
 
+// The noise, corrected for the skew of the group with the higher variance. If its mean lies on
+// the side of its short tail, it has missed some large values, and its variance is too low. On the
+// side of its long tail it is too high, which is believed only if the other group shows that tail
+// too, and only down to the pooled noise.
+inline double unskewed_noise(const Contrast& c, const Side& first, const Side& second) {
+  const bool loud = first.variance > second.variance;
+  const double direction = std::copysign(1.0, loud ? -c.difference : c.difference);
+  const double own_skew = direction * (loud ? first.skewness : second.skewness);
+  const double other_skew = direction * (loud ? second.skewness : first.skewness);
+  const double own_doubt = std::sqrt(6 / (loud ? first.rows : second.rows));
+  const double other_doubt = 6 / std::sqrt(loud ? second.rows : first.rows);
+  const double per_skew = (loud ? first.weight : second.weight) * std::abs(c.difference) *
+                          std::sqrt(loud ? first.variance : second.variance);
+  const double noise = first.noise() + second.noise();
+  const double lost = per_skew * std::max(-own_skew - own_doubt, 0.0);
+  const double gained =
+      std::min(per_skew * std::min(own_skew, other_skew - other_doubt), noise - c.pooled_noise);
+  // The expansion's factor is 2/3 both ways, but a sample without its large values hides its skew.
+  return noise + 2 * lost - std::max(gained, 0.0) * (2.0 / 3);
+}
+
 // test_means for ample rows and a small t, in a form that vectorises. Otherwise z is NaN.
 inline Verdict test_usual_means(const Contrast& c) {
   const Side first = c.first, second = c.second;
-  const double noise = first.noise() + second.noise(), t = squared_t(c.difference, noise);
+  const double noise = first.noise() + second.noise(),
+               t = squared_t(c.difference, unskewed_noise(c, first, second));
   const double split = welch_split_score(t, first.noise() / noise, first, second);
   const double guarded = guarded_noise(c, first, second);
-  const double second_opinion = small_student_score(squared_t(c.difference, guarded), c.pooled_df);
+  const double guarded_t = std::min(squared_t(c.difference, guarded), kSmall * c.pooled_df);
+  const double second_opinion = small_student_score(guarded_t, c.pooled_df);
   const double score = guarded > 0 ? std::min(split, second_opinion) : split;
   const double rows = std::min(first.rows, second.rows);
   const double balance =

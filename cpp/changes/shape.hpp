@@ -25,11 +25,19 @@ inline double shape_score(const Stratum& s) {
   const double spread =
       (u - v) * (u - v) / cautious_noise(u * u * (tail_x - 1), v * v * (tail_y - 1), per_x, per_y);
 
-  const double per_row = per_x + per_y, tail = std::max(tail_x, tail_y) / 3;
-  const double skew = x.skewness - y.skewness;
-  // Heavier tails are not tested: four moments cannot tell them from one outlier.
-  const double flat = std::min(x.kurtosis, 3.0) - std::min(y.kurtosis, 3.0);
-  const double form = std::max(skew * skew * 4, flat * flat) / (24 * tail * tail * tail * per_row);
+  const double heavier = std::max(tail_x, tail_y), lighter = std::min(tail_x, tail_y);
+  const double noise = (per_x + per_y) * heavier * lighter * lighter / 27;
+  // As much skew as one outlier could add, given the kurtosis that it would add, does not count.
+  const double excess = std::abs(x.kurtosis - y.kurtosis);
+  const double outlier = std::sqrt(excess * std::sqrt(excess * std::max(per_x, per_y)));
+  const double skew = std::max(std::abs(x.skewness - y.skewness) - outlier, 0.0);
+  // Only tails lighter than normal are compared, on about a log scale: four moments cannot tell
+  // heavier ones from an outlier.
+  const double flat_x = std::min(x.kurtosis - x.skewness * x.skewness, 3.0);
+  const double flat_y = std::min(y.kurtosis - y.skewness * y.skewness, 3.0);
+  const double flat = 6 * (flat_x - flat_y) / (flat_x + flat_y);
+  const double lean = 1 + x.skewness * x.skewness + y.skewness * y.skewness;
+  const double form = std::max(skew * skew / 6, flat * flat / (24 * lean * lean)) / noise;
   // Where one variance is far lower, its higher moments may rest on a few odd values.
   return testable ? std::max(spread, std::min(u, v) < 0.25 ? 0.0 : form) : 0.0;
 }
