@@ -22,7 +22,7 @@ _PUBLIC = {
     "learners.plan": ["plan"],
     "learners.recorded": ["learn"],
     "readers": ["describe", "read_screen"],
-    "results": ["Discovery", "compare"],
+    "results": ["Discovery", "DroppedArcsWarning", "compare"],
     "screen": ["Regime", "Screen"],
     "support.checks": ["InputError"],
     "systems": ["LinearModel", "load_model"],

@@ -132,3 +132,11 @@ def test_a_pipe_is_written_to_and_not_replaced(awkward, tmp_path):
 def test_a_bad_destination_is_named(awkward, tmp_path, name, cause):
     with pytest.raises(kd.InputError, match=cause):
         awkward.write(tmp_path / name)
+
+
+def test_a_result_does_not_overwrite_the_file_that_it_was_learned_from(tmp_path):
+    data = tmp_path / "screen.csv"
+    data.write_text(text := "target,a,b\nctrl,1,2\nctrl,2,3.5\nctrl,3,3\na,0,1\na,0,0.5\n")
+    with pytest.raises(kd.InputError, match="is an input"):
+        kd.learn(data, "target").write(data)
+    assert data.read_text() == text

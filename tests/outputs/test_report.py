@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
+import knockdag as kd
 from knockdag.outputs import write_report
 from tests.outputs.browser import Browser
 from tests.results.made_up import discovery
@@ -34,9 +35,11 @@ def page(chromium, tmp_path):
 
 
 def test_labels_stay_text(page, awkward):
-    browser = page(awkward, design="<i>as read</i>")
+    screen = kd.read_screen([[1.0], [2.0], [0.0]], [set(), set(), {"<i>"}], nodes=["<i>"])
+    browser = page(awkward, design=kd.describe(screen))
     assert browser.texts("#arcs td:first-child") == list(awkward.nodes[:-1])
-    assert browser.texts("#design pre") == ["<i>as read</i>"]
+    assert "'<i>'" in browser.texts("#design pre")[0]
+    assert browser.texts("#design td") == ["<i>", "1", "<i>", "1.5", "0", "-2.12"]
     assert "<b>" in browser.texts("#overview text")
     assert browser.texts("b, i, img") == []
 

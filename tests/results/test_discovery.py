@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import knockdag as kd
+from knockdag.outputs.styles import signs
 from knockdag.results.acyclic import DroppedArcsWarning, acyclic_arcs, closing_arcs
 from knockdag.support.resources import TooLargeError
 from tests.results.made_up import CHAIN, chain, discovery
@@ -114,3 +115,13 @@ def test_predictions_and_the_gauss_dag_come_from_the_fitted_model():
     assert (found.to_dag().nodes, found.to_dag().arcs) == (set("abcd"), found.arcs)
     with pytest.raises(kd.InputError, match="no fitted equations"):
         chain(None).predict({"a": 4})
+
+
+def test_an_unmeasured_target_has_no_scale_and_no_sign():
+    rows = np.random.default_rng(0).normal(size=(400, 1)) + np.repeat([[5], [2]], 200, axis=0)
+    found = kd.learn(rows, [set()] * 200 + [{"receptor"}] * 200, nodes=["gene"])
+    assert found.predict({"receptor": None}).to_dict() == {"gene": pytest.approx(2, abs=0.3)}
+    with pytest.raises(kd.InputError, match="not measured"):
+        found.predict({"receptor": 0})
+    assert "when receptor (not measured) is targeted" in found.explain("receptor", "gene")
+    assert signs(found, found.arc_table).tolist() == [0]

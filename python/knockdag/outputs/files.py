@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TypeAlias
 
+from knockdag.readers.design import RecordedScreen
+from knockdag.results import Discovery
 from knockdag.support.checks import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -34,6 +36,11 @@ def check_destination(
     if not all(os.access(place, os.W_OK) for place in places if place.exists()):
         raise InputError(f"cannot write {path}: permission denied; choose another place")
     return path
+
+
+def files_behind(found: Discovery) -> tuple[Path, ...]:
+    """The files that the result was learned from."""
+    return found.screen.record.files if isinstance(found.screen, RecordedScreen) else ()
 
 
 def write_whole(path: Path, content: bytes) -> None:

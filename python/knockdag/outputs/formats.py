@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from knockdag.outputs.files import PathLike, check_destination, write_whole
+from knockdag.outputs.files import PathLike, check_destination, files_behind, write_whole
 from knockdag.outputs.graph_files import dot, graphml
 from knockdag.outputs.report import write_report
 from knockdag.outputs.tables import TABLE_SUFFIXES, write_table
@@ -25,11 +25,12 @@ def write_result(
     """Write the arc table, the graph, its picture or the report, by the suffix of `path`.
 
     Without a path, the table goes to standard output. A picture marks its errors against `truth`.
-    `inputs` are files that must not be overwritten.
+    Neither `inputs` nor the files that `found` was learned from are overwritten.
     """
     if path is None:
         return write_table(found.to_frame())
     path = check_destination(path, inputs=inputs, suffixes=RESULT_SUFFIXES)
+    check_destination(path, inputs=files_behind(found))
     suffix = path.suffix.lower()
     if suffix in _GRAPH_FORMATS:
         write_whole(path, _GRAPH_FORMATS[suffix](found))

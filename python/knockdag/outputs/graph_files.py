@@ -37,7 +37,7 @@ def dot(found: Discovery) -> bytes:
         *(f"  {name} [label={name.replace('&', '&amp;')}];" for name in names),
     ]
     arcs = drawn_arcs(found.arc_table)
-    for entry, sign in enumerate(signs(arcs)):
+    for entry, sign in enumerate(signs(found, arcs)):
         status = Status(arcs.status[entry])
         head = "dir=none" if status == Status.UNDIRECTED else f"arrowhead={SIGNS[sign].head}"
         lines.append(

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from knockdag.results import views
+from knockdag.results.acyclic import acyclic_arcs
 from knockdag.results.pairs import OtherPairs, PairTable
 from knockdag.screen import Screen
+from knockdag.support.causaldag import make_dag
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Arc, Node, NodeIndex
 from knockdag.support.resources import require_memory
@@ -72,6 +74,11 @@ class Discovery:
         return frozenset(self._labelled(self.pairs.take(self.pairs.selected)))
 
     @property
+    def nmeasured(self) -> int:
+        """How many of `nodes` were measured; they come first."""
+        return len(self.nodes if self.screen is None else self.screen.nodes)
+
+    @property
     def arc_table(self) -> PairTable:
         """The entries of `pairs` that are arcs, from the highest score to the lowest."""
         return self.pairs.take(self.pairs.selected).ranked()
@@ -117,9 +124,6 @@ class Discovery:
         `undirected="orient"`, undirected pairs are kept, in arbitrary directions that close no
         loop and, where that is possible, make no new collider.
         """
-        from knockdag.results.acyclic import acyclic_arcs
-        from knockdag.support.causaldag import make_dag
-
         kept = acyclic_arcs(self.arc_table, self.nodes, undirected)
         return make_dag(self.nodes, self._labelled(kept))
 
@@ -148,7 +152,10 @@ class Discovery:
         return matrix.toarray()
 
     def to_model(self) -> LinearModel:
-        """The fitted linear equations of the measured nodes, as a `LinearModel`."""
+        """The fitted linear equations, as a `LinearModel`.
+
+        In it, a target that was not measured is 1 where it is targeted and 0 elsewhere.
+        """
         if self.model is None:
             raise InputError(
                 f"this result of {self.method} has no fitted equations; kd.learn fits them, "
@@ -167,12 +174,22 @@ class Discovery:
         """The mean of each node under the intervention `do`, by the fitted equations.
 
         `do` maps nodes to values or to causaldag's interventions; without it, the means are those
-        of the control.
+        of the control. A target that was not measured has no scale: map it to None, for the
+        intervention that the screen made on it.
         """
         import pandas as pd
 
         model = self.to_model()
-        return pd.Series(model.means(do), pd.Index(model.nodes, tupleize_cols=False), name="mean")
+        if isinstance(do, Mapping):
+            unmeasured = [node for node in self.nodes[self.nmeasured :] if node in do]
+            if valued := [node for node in unmeasured if do[node] is not None]:
+                raise InputError(
+                    f"{valued[0]!r} was not measured, so a value for it means nothing; give "
+                    f"{{{valued[0]!r}: None}} for the intervention that the screen made on it"
+                )
+            do = {**do, **dict.fromkeys(unmeasured, 1.0)}
+        means = pd.Series(model.means(do), pd.Index(model.nodes, tupleize_cols=False), name="mean")
+        return means.iloc[: self.nmeasured]
 
     def plot(
         self,
@@ -204,7 +221,7 @@ class Discovery:
     def plot_changes(self, nodes: Iterable[Node] | None = None, *, ax: Axes | None = None) -> Axes:
         """A heat map of how each single intervention changed each node, with the arcs marked.
 
-        It shows `nodes`; by default all, or the 60 with the most arcs.
+        It shows `nodes`; by default all, or the 60 on the strongest arcs.
         """
         from knockdag.outputs.pictures.changes import plot_changes
 

@@ -36,7 +36,7 @@ def explain(found: Discovery, source: Node, target: Node) -> Explanation:
         verdict(entry, source, target),
         f"Basis: {entry.evidence_names[entry.evidence[0]]}.",
         *_held(entry, seen),
-        *estimate(entry, source, target, exact),
+        *estimate(found, entry),
         *(_contrast(contrast, source, target, exact) for contrast in seen),
         *_routes(found, entry, route, source, target),
         *_cautions(found, entry, source, target),
@@ -60,7 +60,9 @@ def verdict(entry: PairTable, source: Node, target: Node) -> str:
     return f"{arc} is unresolved, and {place} the graph: the data neither confirm nor exclude it."
 
 
-def estimate(entry: PairTable, source: Node, target: Node, exact: bool) -> Iterator[str]:
+def estimate(found: Discovery, entry: PairTable) -> Iterator[str]:
+    source, target = found.nodes[entry.source[0]], found.nodes[entry.target[0]]
+    exact = found.screen is not None and found.screen.exact
     effect, low, high, pvalue = entry.effect[0], entry.low[0], entry.high[0], entry.pvalue[0]
     details = []
     if exact:
@@ -71,7 +73,9 @@ def estimate(entry: PairTable, source: Node, target: Node, exact: bool) -> Itera
         if not math.isnan(pvalue):
             details.append(_p(pvalue))
     if not math.isnan(effect):
-        size = f"Effect: {number(effect, signed=True)} in {target} per unit of {source}"
+        measured = entry.source[0] < found.nmeasured
+        cause = f"per unit of {source}" if measured else f"when {source} (not measured) is targeted"
+        size = f"Effect: {number(effect, signed=True)} in {target} {cause}"
         yield f"{size} ({'; '.join(details)})." if details else f"{size}."
     elif not exact and not math.isnan(pvalue):
         yield f"The size of the effect is not known; the test gave {_p(pvalue)}."

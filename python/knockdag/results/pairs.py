@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from knockdag.support.labels import Node
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 class Status(IntEnum):
@@ -78,8 +76,6 @@ class PairTable:
 
     def matrix(self, nnodes: int) -> csr_array:
         """The adjacency matrix of the entries."""
-        from scipy.sparse import csr_array
-
         ones = np.ones(len(self), dtype=int)
         return csr_array((ones, (self.source, self.target)), shape=(nnodes, nnodes))
 

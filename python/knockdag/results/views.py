@@ -48,6 +48,8 @@ def remarks(found: Discovery) -> list[str]:
         lines.append(f"A hidden cause seems to link {in_words(pairs, 3)}.")
     if found.unmoved:
         lines.append(f"No experiment moved {in_words(sorted(found.unmoved, key=str))}.")
+    if (found.pairs.source[found.pairs.selected] >= found.nmeasured).any():
+        lines.append("Where a source was not measured, the effect is that of targeting it.")
     return [*lines, *found.notes]
 
 

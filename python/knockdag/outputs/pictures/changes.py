@@ -38,7 +38,7 @@ def plot_changes(found: Discovery, nodes: Iterable[Node] | None, *, ax: Axes | N
     treated = [regime for regime in screen.regimes if regime]
     treated = [regime for regime in treated if len(regime) == 1] or treated
     targeted = np.unique([index[node] for regime in treated for node in regime]).astype(int)
-    sources, columns = _chosen(found, index, nodes, targeted, len(screen.nodes))
+    sources, columns = _chosen(found, index, nodes, targeted)
     rank = _causal_rank(found)
     columns = sorted(columns, key=rank.__getitem__)
     regimes = [regime for regime in treated if any(index[node] in sources for node in regime)]
@@ -95,7 +95,6 @@ def _chosen(
     index: NodeIndex,
     nodes: Iterable[Node] | None,
     targeted: np.ndarray,
-    measured: int,
 ) -> tuple[set[int], list[int]]:
     """The targets that get a row, and the nodes that get a column."""
     if nodes is not None:
@@ -104,16 +103,17 @@ def _chosen(
             raise InputError(
                 f"{len(places):,} nodes would be unreadable; give at most {_MOST_ASKED}"
             )
-        return places, [place for place in places if place < measured]
+        return places, [place for place in places if place < found.nmeasured]
     arcs = found.arc_table
-    degree = np.bincount(np.r_[arcs.source, arcs.target], minlength=len(found.nodes))
-    sources = targeted[np.argsort(-degree[targeted], kind="stable")[:_MOST_SHOWN]]
-    wanted = np.bincount(
-        np.r_[sources, arcs.target[np.isin(arcs.source, sources)]], minlength=len(degree)
-    )
-    wanted[sources] += len(degree)
-    columns = np.lexsort((-degree[:measured], -wanted[:measured]))[:_MOST_SHOWN]
-    return set(sources.tolist()), columns.tolist()
+    # Nodes are taken in the order in which the ranked arcs first name them.
+    ends = np.c_[arcs.source, arcs.target]
+    ranked = np.r_[
+        ends[np.isin(arcs.source, targeted)].ravel(), ends.ravel(), : len(index)
+    ].tolist()
+    has_row = set(targeted.tolist())
+    sources = [node for node in dict.fromkeys(ranked) if node in has_row][:_MOST_SHOWN]
+    columns = [node for node in dict.fromkeys(ranked) if node < found.nmeasured][:_MOST_SHOWN]
+    return set(sources), columns
 
 
 def _causal_rank(found: Discovery) -> dict[int, int]:
@@ -126,7 +126,9 @@ def _causal_rank(found: Discovery) -> dict[int, int]:
     ends = np.c_[group[arcs.source], group[arcs.target]].tolist()
     between.add_edges_from((tail, head) for tail, head in ends if tail != head)
     layer = {g: depth for depth, gs in enumerate(nx.topological_generations(between)) for g in gs}
-    order = sorted(range(len(group)), key=lambda node: layer[group[node]])
+    order = sorted(
+        range(len(group)), key=lambda node: (layer[group[node]], not between[group[node]])
+    )
     return {node: place for place, node in enumerate(order)}
 
 

@@ -36,7 +36,11 @@ def plot_evidence(found: Discovery, source: Node, target: Node) -> Figure:
     _draw_levels(levels, screen, seen, screen.index[target])
     _draw_changes(changes, seen, screen.exact)
     spread = ("mean", "") if screen.exact else ("mean ± standard deviation", " ± 2 standard errors")
-    for ax, label in ((levels, f"{name}: {spread[0]}"), (changes, f"change in {name}{spread[1]}")):
+    batches = ", by batch" if len(screen.batches) > 1 else ""
+    for ax, label in (
+        (levels, f"{name}: {spread[0]}{batches}"),
+        (changes, f"change in {name}{spread[1]}"),
+    ):
         ax.set_xlabel(label, size=9, **LITERAL)
         ax.set_ylim(_STEP * (len(seen) - 0.5), -_STEP / 2)
         ax.spines[["top", "right", "left"]].set_visible(False)
@@ -44,7 +48,7 @@ def plot_evidence(found: Discovery, source: Node, target: Node) -> Figure:
         ax.locator_params(axis="x", nbins=5)
         for row in range(1, len(seen)):
             ax.axhline(_STEP * (row - 0.5), color=FAINT, lw=0.6)
-    lines = [verdict(entry, source, target), *estimate(entry, source, target, screen.exact)]
+    lines = [verdict(entry, source, target), *estimate(found, entry)]
     title = "\n".join(textwrap.fill(printable(line), 110) for line in lines)
     figure.suptitle(title, x=0.012, ha="left", size=10, color=INK, linespacing=1.5, **LITERAL)
     return figure

@@ -13,7 +13,8 @@ from knockdag.support.checks import whole_number
 from knockdag.support.labels import Node, NodeIndex
 
 _MOST_LONE_NODES = 8
-_ARCS_PER_NEIGHBOUR = 6
+_ARCS_PER_NEIGHBOUR = 8
+_STRONGEST = 50  # The busiest node is sought among this many links.
 
 
 class Link(NamedTuple):
@@ -44,7 +45,8 @@ def scene_of(
     names, total = display_names(tuple(index)), len(links)
     degree = Counter(end for link in links for end in link[:2])
     if focus is None and total > max_arcs:
-        focus = degree.most_common(1)[0][0]
+        strongest = Counter(end for link in links[:_STRONGEST] for end in link[:2])
+        focus = max(strongest, key=lambda end: (strongest[end], degree[end]))
     if focus is None:
         lone = len(names) - len(degree)
         shown = set(range(len(names))) if lone <= _MOST_LONE_NODES else set(degree)
@@ -54,8 +56,7 @@ def scene_of(
         shown, links, whole = _neighbourhood(links, focus, steps, max_arcs)
         part = "neighbourhood" if whole else "strongest links in the neighbourhood"
         captions.append(f"Shown: the {part} of {names[focus]} ({len(links):,} of {total:,} links)")
-    measured = len(found.nodes if found.screen is None else found.screen.nodes)
-    unmeasured = shown & set(range(measured, len(found.nodes)))
+    unmeasured = shown & set(range(found.nmeasured, len(found.nodes)))
     names_shown = {place: names[place] for place in sorted(shown, key=names.__getitem__)}
     return Scene(names_shown, links, focus, unmeasured, headline(found), captions)
 
@@ -71,7 +72,9 @@ def _links(found: Discovery, truth: object, index: NodeIndex) -> tuple[list[Link
             missing.append(Link(source, target, Status.ABSENT, 0, "missing"))
         captions.append(f"Against the true graph: {score}")
     arcs = drawn_arcs(found.arc_table)
-    columns = (column.tolist() for column in (arcs.source, arcs.target, arcs.status, signs(arcs)))
+    columns = (
+        column.tolist() for column in (arcs.source, arcs.target, arcs.status, signs(found, arcs))
+    )
     links = [
         Link(tail, head, Status(status), sign, errors.get((found.nodes[tail], found.nodes[head])))
         for tail, head, status, sign in zip(*columns, strict=True)

@@ -7,10 +7,11 @@ import hashlib
 import json
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from html import escape
 from importlib.resources import files
 from string import Template
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,9 +19,13 @@ from knockdag import __version__
 from knockdag.outputs.files import PathLike, check_destination, write_whole
 from knockdag.outputs.styles import LINES, SIGNS, signs
 from knockdag.outputs.tables import cell_text
+from knockdag.readers.design import Design, RecordedScreen, describe
 from knockdag.results import Discovery, views
-from knockdag.results.wording import counted, display_names
+from knockdag.results.wording import counted, display_names, number
 from knockdag.screen import Screen
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def write_report(
@@ -28,7 +33,7 @@ def write_report(
     path: PathLike,
     *,
     plan: Any = None,
-    design: object = None,
+    design: Design | None = None,
     truth: object = None,
     inputs: Iterable[PathLike] = (),
 ) -> None:
@@ -42,8 +47,8 @@ def write_report(
     path : str or path
     plan : Plan, optional
         The next experiments, from `kd.plan`.
-    design : object, optional
-        How the input was understood; its text is shown above the table of regimes.
+    design : Design, optional
+        From `kd.describe`; by default, that of the screen if it was read from a table.
     truth : graph, optional
         A true graph, against which the picture marks errors.
     inputs : paths
@@ -52,18 +57,20 @@ def write_report(
     path = check_destination(path, inputs=inputs, suffixes=(".html", ".htm"))
     assets = files(__package__)
     script = (assets / "report.js").read_text("utf-8")
+    if design is None and isinstance(found.screen, RecordedScreen):
+        design = describe(found.screen)
     data = {
         "nodes": display_names(found.nodes),
         "signs": {value: sign._asdict() for value, sign in SIGNS.items()},
         "dashes": {status.name.lower(): line.dashes for status, line in LINES.items()},
         **_arcs(found),
-        "regimes": _regimes(found.screen),
-        "plan": _plan(plan),
+        "regimes": _regimes(found.screen) if design is None else _columns(design.to_frame()),
+        "plan": [] if plan is None else _columns(plan.to_frame()),
     }
     page = Template((assets / "report.html").read_text("utf-8")).substitute(
         headline=escape(views.headline(found)),
         remarks="".join(f"<li>{escape(line)}</li>" for line in views.remarks(found)),
-        design=escape(_design(found.screen) if design is None else str(design)),
+        design=escape(_design(found.screen) if design is None else str(replace(design, moves=()))),
         picture=_picture(found, truth),
         plan_message=escape(_NO_PLAN if plan is None else plan.message),
         version=__version__,
@@ -108,7 +115,7 @@ def _arcs(found: Discovery) -> dict[str, Any]:
     if arcs.stability is not None:
         shares = ("" if np.isnan(share) else f"{share:.0%}" for share in arcs.stability)
         columns.append(_column("stability", shares, arcs.stability))
-    return {"arcs": columns, "links": np.c_[arcs.source, arcs.target, signs(arcs)].tolist()}
+    return {"arcs": columns, "links": np.c_[arcs.source, arcs.target, signs(found, arcs)].tolist()}
 
 
 def _design(screen: Screen | None) -> str:
@@ -130,14 +137,12 @@ def _regimes(screen: Screen | None) -> list[dict[str, Any]]:
     ]
 
 
-def _plan(plan: Any) -> list[dict[str, Any]]:
-    if plan is None:
-        return []
-    return [
-        _column(
-            name,
-            map(cell_text, cells),
-            cells.to_numpy(float) if cells.dtype.kind in "iuf" else None,
-        )
-        for name, cells in plan.to_frame().items()
-    ]
+def _columns(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    columns = []
+    for label, cells in frame.items():
+        name = "shift (sd)" if label == "shift" else str(label).replace("_", " ")
+        if cells.dtype.kind in "iuf":
+            columns.append(_column(name, map(number, cells), cells.to_numpy(float)))
+        else:
+            columns.append(_column(name, map(cell_text, cells)))
+    return columns
