@@ -1,0 +1,130 @@
+#include "refine/ancestry.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+
+#include "graph/closure.hpp"
+
+namespace knockdag::refine {
+namespace {
+
+struct Link {
+  Node source;
+  Node target;
+  float strength;
+};
+
+Digraph graph_of(Node nnodes, const std::vector<Link>& links) {
+  std::vector<Node> sources, targets;
+  sources.reserve(links.size());
+  targets.reserve(links.size());
+  for (const Link& link : links) {
+    sources.push_back(link.source);
+    targets.push_back(link.target);
+  }
+  return {nnodes, sources, targets};
+}
+
+std::vector<Link> strongest_links(const Contrasts& contrasts, const Digraph& known, double level,
+                                  bool unheld_only, const Context& context) {
+  std::vector<Link> links;
+  std::vector<std::size_t> after_last(contrasts.nnodes());  // The place of a target's latest link.
+  for (Node source = 0; source < contrasts.nnodes(); ++source) {
+    context.poll();
+    const std::size_t first = links.size();
+    const auto add = [&](Node target, float strength) {
+      if (after_last[target] <= first) {
+        links.push_back({source, target, strength});
+        after_last[target] = links.size();
+      }
+      float& best = links[after_last[target] - 1].strength;
+      best = std::max(best, strength);
+    };
+    for (const Node child : known.successors(source)) {
+      add(child, std::numeric_limits<float>::infinity());
+    }
+    for (const auto number : contrasts.of_source(source)) {
+      if (unheld_only && !contrasts[number].held.empty()) continue;
+      for (const Response& response : contrasts[number].responses) {
+        if (response.strength >= level && response.node != source) {
+          add(response.node, response.strength);
+        }
+      }
+    }
+  }
+  return links;
+}
+
+}  // namespace
+
+Ancestry::Ancestry(const Digraph& graph, const Context& context)
+    : component(strong_components(graph)) {
+  const Node nnodes = graph.nnodes();
+  members.resize(nnodes == 0 ? 0 : 1 + *std::max_element(component.begin(), component.end()));
+  for (Node node = 0; node < nnodes; ++node) members[component[node]].push_back(node);
+  if (members.size() == component.size()) {
+    descendants = descendant_matrix(graph, context);
+    return;
+  }
+  // Each loop is laid out as a chain, entered at its first node and left at its last.
+  std::vector<Link> arcs;
+  for (const NodeSet& group : members) {
+    for (std::size_t at = 0; at < group.size(); ++at) {
+      if (at > 0) arcs.push_back({group[at - 1], group[at], 0.0F});
+      for (const Node child : graph.successors(group[at])) {
+        const Node entry = members[component[child]].front();
+        if (entry != group.front()) arcs.push_back({group.back(), entry, 0.0F});
+      }
+    }
+  }
+  descendants = descendant_matrix(graph_of(nnodes, arcs), context);
+  for (const NodeSet& group : members) {
+    for (std::size_t at = 1; at < group.size(); ++at) {
+      unite(descendants.row(group[at]), descendants.row(group.front()), descendants.words());
+      descendants.set(group[at], group.front());
+      descendants.clear(group[at], group[at]);
+    }
+  }
+}
+
+std::vector<Node> Ancestry::nearest_first(Node node) const {
+  std::vector<Node> nodes;
+  descendants.for_each_in_row(node, [&](Node other) { nodes.push_back(other); });
+  std::sort(nodes.begin(), nodes.end(),
+            [&](Node a, Node b) { return std::tie(component[a], a) < std::tie(component[b], b); });
+  return nodes;
+}
+
+Digraph links_of(const Contrasts& contrasts, const Digraph& known, const Levels& levels,
+                 bool unheld_only, const Context& context) {
+  const Node nnodes = contrasts.nnodes();
+  std::vector<Link> links = strongest_links(contrasts, known, levels.link, unheld_only, context);
+  Digraph graph = graph_of(nnodes, links);
+  const std::vector<Node> component = strong_components(graph);
+  const auto safe = [&](const Link& link) {
+    return link.strength >= levels.certain || component[link.source] != component[link.target];
+  };
+  const auto first_weak = std::stable_partition(links.begin(), links.end(), safe);
+  if (first_weak == links.end()) return graph;
+
+  std::vector<Link> weak(first_weak, links.end());
+  links.erase(first_weak, links.end());
+  std::stable_sort(weak.begin(), weak.end(),
+                   [](const Link& a, const Link& b) { return a.strength > b.strength; });
+  BitMatrix reach = Ancestry(graph_of(nnodes, links), context).descendants;
+  for (const Link& link : weak) {
+    if (reach.test(link.source, link.target) || reach.test(link.target, link.source)) continue;
+    context.poll();
+    links.push_back(link);
+    for (Node node = 0; node < nnodes; ++node) {
+      if (node != link.source && !reach.test(node, link.source)) continue;
+      if (reach.test(node, link.target)) continue;
+      unite(reach.row(node), reach.row(link.target), reach.words());
+      reach.set(node, link.target);
+    }
+  }
+  return graph_of(nnodes, links);
+}
+
+}  // namespace knockdag::refine

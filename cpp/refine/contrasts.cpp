@@ -1,0 +1,65 @@
+#include "refine/contrasts.hpp"
+
+#include <cmath>
+#include <iterator>
+
+namespace knockdag::refine {
+namespace {
+
+constexpr double kSlightPower = 0.1;
+
+}  // namespace
+
+void Contrasts::put(std::size_t number, Contrast contrast) {
+  const Node source = contrast.source;
+  std::vector<std::int32_t>& numbers = all_of_source_[source];
+  if (number == all_.size()) {
+    numbers.push_back(static_cast<std::int32_t>(number));
+    all_.emplace_back();
+  }
+  all_[number] = std::move(contrast);
+  double most_power = 0;
+  for (const auto other : numbers) most_power = std::max(most_power, all_[other].power);
+  of_source_[source].clear();
+  std::copy_if(numbers.begin(), numbers.end(), std::back_inserter(of_source_[source]),
+               [&](std::int32_t other) { return all_[other].power >= kSlightPower * most_power; });
+}
+
+Contrast read_contrast(Node source, const NodeSet& targeted, double rows, const TestRow& row,
+                       const Levels& levels, double least) {
+  Contrast contrast{source, {}, 0.0, false, {}};
+  for (const Node node : targeted) {
+    if (node >= row.nmeasured || !(std::abs(row.z[node]) >= levels.leak)) {
+      contrast.held.push_back(node);
+    }
+  }
+
+  const bool measured = source < row.nmeasured;
+  const double lever = measured ? row.difference[source] : 1.0;
+  bool any_link = false;
+  for (Node node = 0; node < row.nmeasured; ++node) {
+    const double strength = std::abs(row.z[node]);
+    const bool shaped = row.shape_z != nullptr && row.shape_z[node] >= levels.shape;
+    if (strength < least && !shaped) continue;
+    const bool shape_only = shaped && !(strength >= levels.arc);
+    const double error = row.error != nullptr ? row.error[node] : 0.0;
+    any_link = any_link || strength >= levels.link;
+    contrast.responses.push_back(
+        {node, static_cast<float>(shape_only ? row.shape_z[node] : strength), shape_only,
+         row.difference[node] / lever, error / std::abs(lever)});
+  }
+
+  if (!measured) {  // Only its effects can show that the intervention worked.
+    contrast.strong = any_link;
+    contrast.power = any_link ? std::sqrt(rows) : 0.0;
+  } else if (row.error == nullptr) {
+    contrast.strong = row.z[source] != 0;
+    contrast.power = contrast.strong ? 1.0 : 0.0;
+  } else if (std::abs(row.z[source]) > 0) {
+    contrast.strong = std::abs(lever) > levels.lever * row.error[source];
+    contrast.power = std::abs(lever) * std::sqrt(rows);
+  }
+  return contrast;
+}
+
+}  // namespace knockdag::refine

@@ -1,0 +1,43 @@
+#include "refine/strangers.hpp"
+
+#include "refine/readings.hpp"
+
+namespace knockdag::refine {
+
+void judge_strangers(const Contrasts& contrasts, const Ancestry& ancestry, const Levels& levels,
+                     std::vector<Verdict>& verdicts, const Context& context) {
+  NodeSet strangers;
+  std::vector<Reading> readings;
+  for (Node source = 0; source < contrasts.nnodes(); ++source) {
+    context.poll();
+    strangers.clear();
+    for (const auto number : contrasts.of_source(source)) {
+      for (const Response& response : contrasts[number].responses) {
+        if (!(response.strength < levels.faint) && response.node != source &&
+            !ancestry.descendants.test(source, response.node)) {
+          strangers.push_back(response.node);
+        }
+      }
+    }
+    std::sort(strangers.begin(), strangers.end());
+    strangers.erase(std::unique(strangers.begin(), strangers.end()), strangers.end());
+    for (const Node target : strangers) {
+      readings.clear();
+      for (const auto number : contrasts.of_source(source)) {
+        const Contrast& contrast = contrasts[number];
+        if (contains(contrast.held, target)) continue;
+        readings.push_back({number, &contrast, contrast.response_of(target)});
+      }
+      if (readings.empty()) continue;
+      const Consensus consensus = consensus_of(readings);
+      if (consensus.contrast >= 0 && consensus.strength < levels.faint) continue;
+      const Reading& strongest = strongest_of(readings);
+      const bool upstream = ancestry.descendants.test(target, source);
+      if (upstream && std::isnan(strongest.response.strength)) continue;
+      verdicts.push_back({source, target, upstream ? Finding::kContradicted : Finding::kFaint,
+                          consensus.contrast >= 0 ? consensus.contrast : strongest.number});
+    }
+  }
+}
+
+}  // namespace knockdag::refine
