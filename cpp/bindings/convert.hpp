@@ -25,7 +25,7 @@ inline void require(bool condition, const char* message) {
 
 template <class T>
 std::vector<T> to_vector(const Array<T>& array) {
-  return {array.data(), array.data() + array.size()};
+  return std::vector<T>(array.data(), array.data() + array.size());
 }
 
 // Copies indices, each of which must lie in [0, limit).

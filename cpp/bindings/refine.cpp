@@ -31,7 +31,7 @@ Digraph to_graph(const Array<Node>& arcs, Node nnodes) {
 
 std::vector<bool> to_flags(const Array<bool>& flags, Node nnodes) {
   require(flags.size() == nnodes, "there must be one flag for each node");
-  return {flags.data(), flags.data() + nnodes};
+  return to_vector(flags);
 }
 
 void sort_and_check(std::vector<NodeSet>& sets, Node nnodes) {

@@ -1,0 +1,42 @@
+"""Arcs that the user knows to exist or not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from knockdag.support.checks import InputError
+from knockdag.support.labels import Arc, NodeIndex, listed
+
+
+class Priors(NamedTuple):
+    """Rows of (source, target) positions."""
+
+    known: np.ndarray
+    forbidden: np.ndarray
+
+    @classmethod
+    def of(cls, index: NodeIndex, known: Iterable[Arc], forbidden: Iterable[Arc]) -> Priors:
+        priors = cls(
+            np.unique(index.arcs(known, "known"), axis=0),
+            np.unique(index.arcs(forbidden, "forbidden"), axis=0),
+        )
+        both = priors.known[among(*priors.known.T, priors.forbidden)]
+        if len(both):
+            nodes = tuple(index)
+            arcs = [(nodes[source], nodes[target]) for source, target in both]
+            raise InputError(f"{listed(arcs)} is both known and forbidden; take it out of one list")
+        return priors
+
+
+def pair_keys(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return source.astype(np.int64) << 32 | target
+
+
+def among(source: np.ndarray, target: np.ndarray, arcs: np.ndarray) -> np.ndarray:
+    """Which of the pairs are rows of `arcs`."""
+    if not len(arcs):
+        return np.zeros(len(source), dtype=bool)
+    return np.isin(pair_keys(source, target), pair_keys(*arcs.T))

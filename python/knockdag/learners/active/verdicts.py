@@ -1,0 +1,47 @@
+"""The core's verdicts on pairs, as columns."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Finding(IntEnum):
+    """`Finding` of cpp/refine/verdict.hpp, then the cases in which the core gives no verdict."""
+
+    ABSENT = 0
+    DIRECT = 1
+    DOUBTFUL = 2
+    SHAPE_ONLY = 3
+    OPEN = 4
+    TANGLED = 5
+    FAINT = 6
+    CONTRADICTED = 7
+    UNTESTED = 8
+    UPSTREAM = 9
+    KNOWN = 10
+    FORBIDDEN = 11
+
+
+class Verdicts(NamedTuple):
+    """One entry for each judged pair; `component` numbers each node's loop, or the node alone."""
+
+    source: np.ndarray
+    target: np.ndarray
+    finding: np.ndarray
+    contrast: np.ndarray
+    component: np.ndarray
+
+    def are(self, *findings: Finding) -> np.ndarray:
+        return any_of(self.finding, *findings)
+
+    def pairs(self, chosen: np.ndarray) -> np.ndarray:
+        return np.stack([self.source[chosen], self.target[chosen]], axis=1)
+
+
+def any_of(column: np.ndarray, *findings: Finding) -> np.ndarray:
+    wanted = np.zeros(len(Finding), dtype=bool)
+    wanted[list(findings)] = True
+    return wanted[column]
