@@ -90,6 +90,7 @@ NULLS = [
     Case("coin", coin, coin, (10, 10)),
     Case("exponential", gamma(1), gamma(1), (1000, 25), 50),
     Case("exponential, sd 1 and 3", gamma(1), gamma(1, sd=3), (600, 40), 30),
+    Case("exponential, sd 1 and 3", gamma(1), gamma(1, sd=3), (20, 20)),
     Case("lognormal", lognormal, lognormal, (500, 5), 100),
 ]
 SHIFTS = [
@@ -100,6 +101,7 @@ SHIFTS = [
     Case("2 sd", normal(), normal(2), (20, 20)),
     Case("6 sd", normal(), normal(6), (5, 5)),
     Case("6 sd", normal(), normal(6), (5, 5), 100),
+    Case("0.5 sd, exponential", gamma(1), lambda *how: gamma(1)(*how) + 0.5, (200, 200)),
     Case("Poisson 1 to 0.3", poisson(1), poisson(0.3), (1000, 50), 10),
     Case("Poisson 0.1 to 0.5", poisson(0.1), poisson(0.5), (1000, 50), 10),
 ]

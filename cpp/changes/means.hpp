@@ -71,14 +71,19 @@ inline double unskewed_noise(const Contrast& c, const Side& first, const Side& s
   const double other_skew = direction * (loud ? second.skewness : first.skewness);
   const double own_doubt = std::sqrt(6 / (loud ? first.rows : second.rows));
   const double other_doubt = 6 / std::sqrt(loud ? second.rows : first.rows);
-  const double per_skew = (loud ? first.weight : second.weight) * std::abs(c.difference) *
-                          std::sqrt(loud ? first.variance : second.variance);
-  const double noise = first.noise() + second.noise();
-  const double lost = per_skew * std::max(-own_skew - own_doubt, 0.0);
+  const double noise = first.noise() + second.noise(), distance = std::abs(c.difference);
+  const double of_first = first.weight * std::sqrt(first.variance) * distance;
+  const double of_second = second.weight * std::sqrt(second.variance) * distance;
+  const double own = loud ? of_first : of_second, other = loud ? of_second : of_first;
+  const double share = (loud ? first.noise() : second.noise()) / noise;
+  // The same skew in the other group cancels it.
+  const double lost =
+      share * own * (-own_skew - own_doubt) + (1 - share) * other * std::min(other_skew, 0.0);
   const double gained =
-      std::min(per_skew * std::min(own_skew, other_skew - other_doubt), noise - c.pooled_noise);
-  // The expansion's factor is 2/3 both ways, but a sample without its large values hides its skew.
-  return noise + 2 * lost - std::max(gained, 0.0) * (2.0 / 3);
+      std::min(own * std::min(own_skew, other_skew - other_doubt), noise - c.pooled_noise);
+  // The expansion's factor is 2/3 both ways, but a few rows without large values hide their skew.
+  return noise + std::max(lost, 0.0) * (2.0 / 3 + 3 * own_doubt) -
+         std::max(gained, 0.0) * (2.0 / 3);
 }
 
 // test_means for ample rows and a small t, in a form that vectorises. Otherwise z is NaN.

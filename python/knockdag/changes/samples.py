@@ -39,7 +39,8 @@ def distribution_z(
     )
     tails = (special.log_ndtr(-abs(z)) - np.log(share) for z, share in parts)
     z = np.maximum(-special.ndtri_exp(np.minimum(functools.reduce(np.minimum, tails), 0)), 0)
-    return np.where(abs(means_z) == _core.CERTAIN, _core.CERTAIN, z)
+    z[abs(means_z) == _core.CERTAIN] = _core.CERTAIN
+    return z
 
 
 def custom_z(
