@@ -29,6 +29,10 @@ class Joint:
     columns: np.ndarray | None = None  # The standardised data, one row for each variable.
     untouched: np.ndarray | None = None  # For each indicator, the rows in which it is 0.
 
+    def indicator_of(self, node: int) -> np.ndarray:
+        """The variable that is the node's indicator; empty if it has none."""
+        return len(self.nodes) + np.flatnonzero(self.targets == node)
+
     def name(self, variable: int) -> str:
         if variable < len(self.nodes):
             return repr(self.nodes[variable])

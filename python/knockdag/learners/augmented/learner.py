@@ -1,21 +1,18 @@
-"""From partial correlations to a graph."""
+"""The learner's arguments and its result."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
 
-from knockdag.graphs import IndexedGraph
 from knockdag.learners.augmented import partial
-from knockdag.learners.augmented.families import Family
 from knockdag.learners.augmented.joint import Joint, joint_of_covariance, joint_of_rows
 from knockdag.learners.augmented.partial import PartialTests, partial_tests
-from knockdag.results import Discovery, PairTable, Status
-from knockdag.results.acyclic import closing_arcs
+from knockdag.learners.augmented.verdicts import Verdicts, on_loops
+from knockdag.results import Discovery
 from knockdag.support.checks import InputError, probability
 from knockdag.support.labels import Node, listed
 
@@ -75,142 +72,39 @@ def augmented(
     else:
         joint = joint_of_rows(data, indicators, nodes)
     tests = partial_tests(joint, alpha)
-    verdicts = _Verdicts(joint, tests, alpha)
-    verdicts.settle_indicated()
-    verdicts.settle_others()
-    verdicts.flag_unexplained()
+    verdicts = Verdicts(joint, tests, alpha)
+    feedback = _loops(joint.nodes, verdicts.selected & tests.indicated)
+    if feedback and joint.columns is None and not tests.independent_design:
+        raise InputError(
+            "this covariance shows loops, as perfect interventions do that are not drawn "
+            "independently; give the rows, which tell these from feedback"
+        )
+    unmoved = joint.targets[~tests.indicated[joint.targets]]
     return Discovery(
         method="augmented",
         nodes=joint.nodes,
         pairs=verdicts.table(),
         other_pairs=tests,
-        feedback=verdicts.feedback,
-        unmoved=frozenset(
-            joint.nodes[node] for node in joint.targets[~tests.indicated[joint.targets]]
-        ),
+        feedback=feedback,
+        unmoved=frozenset(joint.nodes[node] for node in unmoved),
         notes=tuple(_notes(joint, tests, verdicts)),
     )
 
 
-class _Verdicts:
-    """What has been decided on each pair, in matrices with a row for each source."""
-
-    def __init__(self, joint: Joint, tests: PartialTests, alpha: float) -> None:
-        self.joint, self.tests, self.alpha = joint, tests, alpha
-        shape = (len(joint.nodes),) * 2
-        self.selected = np.zeros(shape, bool)
-        self.status = np.full(shape, Status.ABSENT, np.int8)
-        self.evidence = np.full(shape, -1, np.int8)  # -1 for a pair that is not listed.
-        self.effect, self.margin = np.zeros((2, *shape))
-        self.dependent = abs(tests.with_node) > tests.critical
-        self.feedback: tuple[frozenset[Node], ...] = ()
-
-    def settle_indicated(self) -> None:
-        """Take the theorem's arcs, less those that a regression on untouched rows refutes.
-
-        Perfect interventions bend the joint distribution away from a linear one, which can make a
-        partial correlation significant by itself.
-        """
-        tests = self.tests
-        candidates = (abs(tests.with_indicator) > tests.critical) & tests.indicated
-        level = self.alpha / max(candidates.sum(), 1)
-        for node in np.flatnonzero(candidates.any(axis=0)):
-            parents = np.flatnonzero(candidates[:, node])
-            family = Family(self.joint, node, parents, tests.df)
-            weights, stderr, df = family.fit(np.ones(len(parents), bool))
-            confirmed = abs(weights) > -special.stdtrit(df, level / 2) * stderr
-            kept = confirmed | (abs(weights - tests.implied[parents, node]) < 2 * stderr)
-            self.evidence[parents, node] = np.where(
-                kept, partial.BY_INDICATOR, partial.BY_REGRESSION
-            )
-            self._accept(node, parents, family, kept)
-        self._report_loops()
-
-    def settle_others(self) -> None:
-        """A node's parents are among its dependent non-descendants; regression tells which."""
-        tests, others = self.tests, np.flatnonzero(~self.tests.indicated)
-        if not len(others):
-            return
-        graph = sparse.csr_array(self.selected)
-        for node in others:
-            candidates = self.dependent[:, node].copy()
-            candidates[
-                sparse.csgraph.breadth_first_order(graph, node, return_predecessors=False)
-            ] = False
-            parents = np.flatnonzero(candidates)
-            family = Family(self.joint, node, parents, tests.df)
-            kept = np.ones(len(parents), bool)
-            # An unindicated candidate may be a child, which ties its other parents to the node.
-            for chosen in (kept.copy(), tests.indicated[parents]):
-                weights, stderr, df = family.fit(chosen)
-                kept[chosen] &= (
-                    abs(weights) > -special.stdtrit(df, self.alpha / self.dependent.sum()) * stderr
-                    if chosen.any()
-                    else True
-                )
-            self.evidence[parents, node] = partial.BY_INDEPENDENCE
-            self._accept(node, parents, family, kept)
-        among = np.ix_(others, others)
-        linked = self.selected[among] & self.selected[among].T
-        # Two parents of one child look adjacent too, so a side of a triangle is in doubt.
-        links = sparse.csr_array(linked, dtype=int)
-        doubtful = (links @ links).toarray() > 0
-        self.selected[among] = linked
-        self.status[among] = np.where(doubtful, Status.UNRESOLVED, Status.UNDIRECTED) * linked
-        self.effect[among] = np.nan
-        into_open = np.ix_(tests.indicated, others[linked.any(axis=0)])
-        self.status[into_open] = self.selected[into_open] * Status.UNRESOLVED
-
-    def flag_unexplained(self) -> None:
-        """Dependent nodes are adjacent or share a child. If not, an arc or a cause was missed."""
-        families = sparse.csr_array(self.selected) + sparse.eye_array(
-            len(self.selected), dtype=bool
-        )
-        unexplained = self.dependent & ~(families @ families.T).toarray()
-        self.status[unexplained] = Status.UNRESOLVED
-        self.evidence[unexplained] = partial.UNEXPLAINED
-
-    def table(self) -> PairTable:
-        pair = np.nonzero(self.evidence >= 0)
-        table, selected = self.tests.table(*pair), self.selected[pair]
-        effect, margin = self.effect[pair], self.margin[pair]
-        return replace(
-            table,
-            selected=selected,
-            status=self.status[pair],
-            evidence=self.evidence[pair],
-            effect=np.where(selected, effect, table.effect),
-            low=np.where(selected, effect - margin, table.low),
-            high=np.where(selected, effect + margin, table.high),
-            score=np.where(selected, table.score, np.minimum(table.score, np.log(2))),
-        )
-
-    def _accept(self, node: int, parents: np.ndarray, family: Family, kept: np.ndarray) -> None:
-        weights, stderr, df = family.fit(kept)
-        pair, unit = (parents[kept], node), self.joint.sd[node] / self.joint.sd[parents[kept]]
-        self.selected[pair], self.status[pair] = True, Status.INFERRED
-        self.effect[pair] = weights * unit
-        self.margin[pair] = 0 if self.tests.exact else special.stdtrit(df, 0.975) * stderr * unit
-
-    def _report_loops(self) -> None:
-        source, target = np.nonzero(self.selected)
-        component = IndexedGraph(self.joint.nodes, source, target).strong_components()
-        self.feedback = tuple(
-            frozenset(self.joint.nodes[node] for node in np.flatnonzero(component == number))
-            for number in np.flatnonzero(np.bincount(component) > 1)
-        )
-        if self.feedback:
-            ranked = np.argsort(-self.tests.statistic(source, target))
-            weakest = ranked[closing_arcs(source[ranked], target[ranked], len(component))]
-            self.status[source[weakest], target[weakest]] = Status.UNRESOLVED
-            self.evidence[source[weakest], target[weakest]] = partial.ON_LOOP
+def _loops(nodes: tuple[Node, ...], arcs: np.ndarray) -> tuple[frozenset[Node], ...]:
+    group = on_loops(arcs)
+    return tuple(
+        frozenset(itertools.compress(nodes, group == number))
+        for number in np.unique(group[group >= 0])
+    )
 
 
-def _notes(joint: Joint, tests: PartialTests, verdicts: _Verdicts) -> Iterable[str]:
+def _notes(joint: Joint, tests: PartialTests, verdicts: Verdicts) -> Iterable[str]:
     if lacking := [joint.nodes[node] for node in np.flatnonzero(~tests.indicated)]:
         yield (
-            f"No indicator moved {listed(lacking)}. Arcs into these nodes rest on conditional "
-            "independence, which misses an arc that other paths cancel."
+            f"Arcs into {listed(lacking)}, which no indicator moves, rest on conditional "
+            "independence. That misses an arc that other paths cancel, and leaves a link between "
+            "two such nodes undirected."
         )
     if count := (verdicts.evidence == partial.UNEXPLAINED).sum() // 2:
         yield (

@@ -82,7 +82,7 @@ def partial_tests(joint: Joint, alpha: float) -> PartialTests:
     critical = -special.stdtrit(df, level / 2)
 
     def t_statistic(entry: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return entry * np.sqrt(df / np.maximum(rows * columns - entry**2, 1e-300))
+        return entry * np.sqrt(df / np.maximum(rows * columns - entry**2, 1e-200))
 
     cross = precision[nnodes:, :nnodes].T
     own = np.arange(len(targets))

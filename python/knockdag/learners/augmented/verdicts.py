@@ -1,0 +1,175 @@
+"""From partial correlations to a status for each pair."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+from scipy.sparse.csgraph import breadth_first_order
+
+from knockdag.graphs import IndexedGraph
+from knockdag.learners.augmented import partial
+from knockdag.learners.augmented.families import Family, Fit
+from knockdag.learners.augmented.joint import Joint
+from knockdag.learners.augmented.partial import PartialTests
+from knockdag.results import PairTable, Status
+from knockdag.results.acyclic import closing_arcs
+
+_MOST_SEARCHED = 8  # Neighbours of which every subset is tried.
+
+
+class Verdicts:
+    """What has been decided on each pair, in matrices with a row for each source."""
+
+    def __init__(self, joint: Joint, tests: PartialTests, alpha: float) -> None:
+        self._joint, self._tests, self._alpha = joint, tests, alpha
+        shape = (len(joint.nodes),) * 2
+        self.selected = np.zeros(shape, bool)
+        self.status = np.full(shape, Status.ABSENT, np.int8)
+        self.evidence = np.full(shape, -1, np.int8)  # -1 for a pair that is not listed.
+        self._effect, self._margin = np.full((2, *shape), np.nan)
+        self._dependent = abs(tests.with_node) > tests.critical
+        self._settle_indicated()
+        if not tests.indicated.all():
+            self._settle_others()
+        self._flag_unexplained()
+
+    def table(self) -> PairTable:
+        pair = np.nonzero(self.evidence >= 0)
+        table, selected = self._tests.table(*pair), self.selected[pair]
+        effect, margin = self._effect[pair], self._margin[pair]
+        return replace(
+            table,
+            selected=selected,
+            status=self.status[pair],
+            evidence=self.evidence[pair],
+            effect=np.where(selected, effect, table.effect),
+            low=np.where(selected, effect - margin, table.low),
+            high=np.where(selected, effect + margin, table.high),
+            # An arc's statistic passed the critical value, which has this score.
+            score=np.where(selected, table.score, np.minimum(table.score, np.log(2))),
+        )
+
+    def _settle_indicated(self) -> None:
+        """Take the theorem's arcs, less those that a regression on untouched rows refutes.
+
+        Perfect interventions bend the joint distribution away from a linear one, which can make a
+        partial correlation significant by itself.
+        """
+        tests = self._tests
+        candidates = (abs(tests.with_indicator) > tests.critical) & tests.indicated
+        self.evidence[candidates], count = partial.BY_REGRESSION, candidates.sum()
+        backward = self._weakest_of_loops(candidates)
+        candidates[backward] = False
+        for node in np.flatnonzero(candidates.any(axis=0)):
+            parents = np.flatnonzero(candidates[:, node])
+            fit = self._family(node, parents).fit()
+            agrees = abs(fit.weights - tests.implied[parents, node]) < 2 * fit.stderr
+            kept = self._is_significant(fit, count) | agrees
+            self._accept(parents[kept], node, Status.INFERRED, partial.BY_INDICATOR)
+            self._estimate(node, fit if kept.all() else None)
+        if closing := [arc for arc in zip(*backward, strict=True) if self._is_cause(*arc, count)]:
+            self._settle_loops(closing, count)
+
+    def _settle_loops(self, closing: list[tuple[int, int]], ntests: int) -> None:
+        """These arcs are real, so each of their loops is feedback or has a false arc elsewhere."""
+        forward = np.argwhere(self.selected)
+        for tail, head in closing:
+            self._accept(tail, head, Status.INFERRED, partial.BY_INDICATOR)
+        tails, heads = on_loops(self.selected)[forward.T]
+        for tail, head in forward[(tails == heads) & (heads >= 0)]:
+            if not self._is_cause(tail, head, ntests):
+                self.selected[tail, head], self.status[tail, head] = False, Status.ABSENT
+                self.evidence[tail, head] = partial.BY_REGRESSION
+        self._accept(*self._weakest_of_loops(self.selected), Status.UNRESOLVED, partial.ON_LOOP)
+        for node in np.flatnonzero(self.selected.any(axis=0)):
+            self._estimate(node)
+        self._effect[:, on_loops(self.selected) >= 0] = np.nan  # Regression is biased there.
+
+    def _weakest_of_loops(self, arcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        source, target = np.nonzero(arcs)
+        ranked = np.argsort(-self._tests.statistic(source, target))
+        weakest = ranked[closing_arcs(source[ranked], target[ranked], len(arcs))]
+        return source[weakest], target[weakest]
+
+    def _is_cause(self, tail: int, head: int, ntests: int) -> bool:
+        """A descendant predicts a node as well as a parent does, but its indicator does not."""
+        parents = np.flatnonzero(self.selected[:, head])
+        others = np.r_[parents[parents != tail], self._joint.indicator_of(tail)]
+        return bool(self._is_significant(self._family(head, others).fit(), ntests)[-1])
+
+    def _settle_others(self) -> None:
+        """A node's neighbours are among those that it depends on given all the others."""
+        indicated, others = self._tests.indicated, np.flatnonzero(~self._tests.indicated)
+        known, count = sparse.csr_array(self.selected, dtype=float), self._dependent.sum()
+        doubtful = np.zeros_like(self.selected)
+        for node in others:
+            candidates = self._dependent[:, node].copy()
+            candidates[breadth_first_order(known, node, return_predecessors=False)] = False
+            self.evidence[candidates, node] = partial.BY_INDEPENDENCE
+            for other in np.flatnonzero(candidates & indicated):
+                # This removes the descendants that no known path leads to.
+                given = np.append(np.flatnonzero(self.selected[:, other]), node)
+                candidates[other] = self._is_significant(self._family(other, given).fit(), count)[
+                    -1
+                ]
+            members = np.flatnonzero(candidates)
+            # One subset of the unindicated candidates holds the parents among them and no child.
+            subsets, complete = _subsets(~indicated[members])
+            significant = self._is_significant(self._family(node, members).fit(subsets), count)
+            neighbours = members[(significant | ~subsets).all(axis=0)]
+            self._accept(neighbours, node, Status.INFERRED, partial.BY_INDEPENDENCE)
+            doubtful[neighbours, node] = not complete
+        among = np.ix_(others, others)
+        self.selected[among] &= self.selected[among].T
+        self.status[among] = Status.UNDIRECTED * self.selected[among]
+        self.status[self.selected & (doubtful | doubtful.T)] = Status.UNRESOLVED
+        for node in others[~self.selected[among].any(axis=0)]:
+            self._estimate(node)
+
+    def _flag_unexplained(self) -> None:
+        """Dependent nodes are adjacent or share a child. If not, an arc or a cause was missed."""
+        families = sparse.csr_array(self.selected | np.eye(len(self.selected), dtype=bool))
+        unexplained = self._dependent & ~(families @ families.T).toarray()
+        self.status[unexplained] = Status.UNRESOLVED
+        self.evidence[unexplained] = partial.UNEXPLAINED
+
+    def _family(self, node: int, candidates: np.ndarray) -> Family:
+        return Family(self._joint, node, candidates, self._tests.df)
+
+    def _is_significant(self, fit: Fit, ntests: int) -> np.ndarray:
+        if self._tests.exact:
+            return fit.statistic > self._tests.critical
+        return fit.statistic > -special.stdtrit(fit.df, self._alpha / max(ntests, 1) / 2)
+
+    def _accept(self, sources: Any, targets: Any, status: Status, evidence: int) -> None:
+        pair = sources, targets
+        self.selected[pair], self.status[pair], self.evidence[pair] = True, status, evidence
+
+    def _estimate(self, node: int, fit: Fit | None = None) -> None:
+        parents = np.flatnonzero(self.selected[:, node])
+        fit = fit or self._family(node, parents).fit()
+        unit = self._joint.sd[node] / self._joint.sd[parents]
+        width = 0 if self._tests.exact else special.stdtrit(fit.df, 0.975)
+        self._effect[parents, node] = fit.weights * unit
+        self._margin[parents, node] = width * fit.stderr * unit
+
+
+def on_loops(arcs: np.ndarray) -> np.ndarray:
+    """For each node, the number of the group with which it shares loops, or -1."""
+    component = IndexedGraph(range(len(arcs)), *np.nonzero(arcs)).strong_components()
+    return np.where(np.bincount(component)[component] > 1, component, -1)
+
+
+def _subsets(optional: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Masks that leave out some optional members, and whether every such mask is there."""
+    count = int(optional.sum())
+    if complete := count <= _MOST_SEARCHED:
+        choices = np.arange(1 << count)[:, None] >> np.arange(count) & 1
+    else:
+        choices = np.array([np.zeros(count), np.ones(count)])
+    masks = np.ones((len(choices), len(optional)), bool)
+    masks[:, optional] = choices
+    return masks, complete
