@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
 import multiprocessing
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -40,7 +41,7 @@ def timed(
 
 
 def peak_memory(prepare: Callable[..., Callable[[], object]], *arguments: Any) -> int:
-    """The most bytes that a call adds to a fresh process (Linux only).
+    """The most bytes that a call adds to a fresh process (Linux with glibc only).
 
     `prepare(*arguments)` runs in that process, builds the input and returns the call to measure.
     It must be a module-level function. What it holds when it returns is not counted.
@@ -51,6 +52,7 @@ def peak_memory(prepare: Callable[..., Callable[[], object]], *arguments: Any) -
 
 def _added_memory(prepare: Callable[..., Callable[[], object]], arguments: Sequence[Any]) -> int:
     call = prepare(*arguments)
+    ctypes.CDLL(None).malloc_trim(0)  # Or the call could reuse freed pages unseen.
     Path("/proc/self/clear_refs").write_text("5")  # Lowers the recorded peak to the present size.
     before = _peak_resident()
     call()

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "graph/ordered_dag.hpp"
-#include "graph/per_worker.hpp"
 #include "graph/reach_sweep.hpp"
+#include "graph/sharing.hpp"
 #include "graph/vertex_cut.hpp"
 
 namespace knockdag {
@@ -40,7 +40,7 @@ std::vector<std::optional<std::vector<Node>>> min_vertex_cuts(const Digraph& dag
 
   std::vector<std::optional<std::vector<Node>>> cuts(targets.size());
   PerWorker<Workspace> workspaces(context);
-  context.parallel_for((cuts.size() + kLanes - 1) / kLanes, 1, [&](int worker, std::size_t block) {
+  context.parallel_for(count_blocks(cuts.size(), kLanes), 1, [&](int worker, std::size_t block) {
     Workspace& work = workspaces.get(worker, upward.graph);
     const std::size_t* pairs = by_target.data() + block * kLanes;
     const std::size_t lanes = std::min(kLanes, cuts.size() - block * kLanes);

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "graph/ordered_dag.hpp"
-#include "graph/per_worker.hpp"
 #include "graph/reach_sweep.hpp"
+#include "graph/sharing.hpp"
 
 namespace knockdag {
 
@@ -20,9 +20,8 @@ Digraph transitive_reduction(const Digraph& dag, const Context& context) {
 
   std::vector<char> implied(dag.narcs());
   PerWorker<ReachSweep> sweeps(context);
-  context.parallel_for((forks.size() + kLanes - 1) / kLanes, 4, [&](int worker, std::size_t block) {
-    const NodeRange starts{forks.data() + block * kLanes,
-                           forks.data() + std::min(forks.size(), (block + 1) * kLanes)};
+  context.parallel_for(count_blocks(forks.size(), kLanes), 4, [&](int worker, std::size_t block) {
+    const NodeRange starts = block_of(forks, block, kLanes);
     Node last = 0;
     for (const Node start : starts) {
       for (const Node child : graph.successors(start)) last = std::max(last, child);

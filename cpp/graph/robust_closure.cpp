@@ -5,9 +5,10 @@
 #include <numeric>
 
 #include "graph/closure.hpp"
+#include "graph/dominator_sweep.hpp"
 #include "graph/ordered_dag.hpp"
-#include "graph/per_worker.hpp"
 #include "graph/robust_sweep.hpp"
+#include "graph/sharing.hpp"
 
 namespace knockdag {
 namespace {
@@ -35,26 +36,60 @@ std::vector<double> most_new_arcs(const Digraph& graph, std::size_t k) {
   return most;
 }
 
+// Stores rows that are given as places of an OrderedDag.
+class RowWriter {
+ public:
+  RowWriter(const OrderedDag& ordered, NodeSets& rows, int worker)
+      : ordered_(ordered), writer_(rows, worker) {}
+
+  void store(Node source, NodeRange children, const std::vector<Node>& others) {
+    row_.resize(children.size() + others.size());
+    const auto node_at = [&](Node place) { return ordered_.node_at[place]; };
+    const auto rest = std::transform(children.begin(), children.end(), row_.begin(), node_at);
+    std::transform(others.begin(), others.end(), rest, node_at);
+    writer_.store(node_at(source), {row_.data(), row_.data() + row_.size()});
+  }
+
+ private:
+  const OrderedDag& ordered_;
+  NodeSets::Writer writer_;
+  std::vector<Node> row_;
+};
+
 }  // namespace
 
 NodeSets robust_closure(const Digraph& dag, std::size_t k, const Context& context) {
   if (k == 1) return transitive_closure(dag, context);
   const OrderedDag ordered(dag);
+  const Digraph& graph = ordered.graph;
   NodeSets closure(dag.nnodes(), context.threads());
-  PerWorker<RobustSweep> sweeps(context);
-  PerWorker<NodeSets::Writer> writers(context);
-  PerWorker<std::vector<Node>> rows(context);
-  context.parallel_for(dag.nnodes(), kSourcesPerTask, [&](int worker, std::size_t place) {
-    const Node source = ordered.node_at[place];
-    const NodeRange children = dag.successors(source);
-    std::vector<Node>& row = rows.get(worker);
-    row.assign(children.begin(), children.end());
-    RobustSweep& sweep = sweeps.get(worker, ordered.graph, context);
-    for (const Node target : sweep.targets(static_cast<Node>(place), k)) {
-      row.push_back(ordered.node_at[target]);
+  PerWorker<RowWriter> writers(context);
+  std::vector<Node> sources;
+  for (Node place = 0; place < graph.nnodes(); ++place) {
+    if (graph.successors(place).size() >= k) {
+      sources.push_back(place);
+    } else {
+      writers.get(0, ordered, closure, 0).store(place, graph.successors(place), {});
     }
-    writers.get(worker, closure, worker).store(source, {row.data(), row.data() + row.size()});
-  });
+  }
+
+  constexpr std::size_t kLanes = DominatorSweep::kLanes;
+  PerWorker<DominatorSweep> dominators(context);
+  PerWorker<RobustSweep> sweeps(context);
+  const auto close_block = [&](int worker, std::size_t index) {
+    const NodeRange block = block_of(sources, index, kLanes);
+    RowWriter& writer = writers.get(worker, ordered, closure, worker);
+    if (k == 2) {
+      const auto& rows = dominators.get(worker, graph).run(block);
+      for (std::size_t lane = 0; lane < block.size(); ++lane)
+        writer.store(block[lane], {}, rows[lane]);
+      return;
+    }
+    RobustSweep& sweep = sweeps.get(worker, graph, context);
+    for (const Node source : block)
+      writer.store(source, graph.successors(source), sweep.targets(source, k));
+  };
+  context.parallel_for(count_blocks(sources.size(), kLanes), kSourcesPerTask / kLanes, close_block);
   return closure;
 }
 

@@ -67,6 +67,8 @@ def min_vertex_cuts(
     source, target = _pair_positions(nodes, pairs).T
     with graph.acyclic() as dag:
         cuts = dag.min_vertex_cuts(source, target, min(bound, len(nodes)), thread_count(threads))
+    if isinstance(nodes, range):
+        return [cut if cut is None else set(cut) for cut in cuts]
     return [cut if cut is None else {nodes[node] for node in cut} for cut in cuts]
 
 

@@ -1,13 +1,25 @@
-// A workspace for each thread, made when the thread first needs it.
+// How the kernels share work among threads: blocks of nodes, and a workspace for each thread.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <memory>
 #include <vector>
 
+#include "graph/digraph.hpp"
 #include "support/parallel.hpp"
 
 namespace knockdag {
 
+inline std::size_t count_blocks(std::size_t count, std::size_t size) {
+  return (count + size - 1) / size;
+}
+
+inline NodeRange block_of(const std::vector<Node>& nodes, std::size_t block, std::size_t size) {
+  return {nodes.data() + block * size, nodes.data() + std::min(nodes.size(), (block + 1) * size)};
+}
+
+// A thread's workspace is made when it first asks for it.
 template <class Workspace>
 class PerWorker {
  public:
