@@ -1,0 +1,121 @@
+"""What the search found, as tables of pairs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from knockdag.learners.order_pc.observations import Observations
+from knockdag.results import PairTable, Status
+from knockdag.results.wording import in_words
+from knockdag.support.labels import Node
+
+_DEPENDENT, _UNTESTED, _COLLINEAR = range(3)
+_ARC_EVIDENCE = (
+    "dependent given every set of the other candidate parents",
+    "dependent given small sets of the other candidate parents; larger sets were not tried",
+    "the target and its candidate parents are collinear, so some tests are undefined",
+)
+_REJECTION_EVIDENCE = ("the given order rules it out", "independent given no other node")
+
+
+class Evidence:
+    """The core's lists, whose nodes are places in the causal order."""
+
+    def __init__(
+        self,
+        lists: Mapping[str, tuple[np.ndarray, np.ndarray]],
+        nodes: Sequence[Node],
+        order: np.ndarray,
+        observations: Observations | None,
+    ) -> None:
+        self._lists, self._observations = lists, observations
+        self._nodes, self._order, self._place = nodes, order, np.argsort(order)
+
+    def _keys(self, name: str) -> np.ndarray:
+        """A number for each (source, target) pair of a list."""
+        source, counts = self._lists[name]
+        return np.arange(len(counts)).repeat(counts) * len(counts) + source
+
+    def arcs(self, least_score: float) -> PairTable:
+        """Each arc, with the test and the slope given the target's other parents."""
+        source, counts = self._lists["parents"]
+        targets = np.arange(len(counts))
+        evidence = np.where(
+            np.isin(self._keys("parents"), self._keys("untested")), _UNTESTED, _DEPENDENT
+        )
+        fit = np.full((3, len(source)), np.nan)
+        if self._observations is not None:
+            fit = self._observations.regress(targets, counts, source)
+            evidence[np.isnan(fit[0]) & (evidence == _DEPENDENT)] = _COLLINEAR
+        table = _table(
+            self._order[source], self._order[targets.repeat(counts)], fit, evidence, _ARC_EVIDENCE
+        )
+        return replace(
+            table,
+            selected=np.ones(len(table), bool),
+            status=np.where(evidence == _DEPENDENT, Status.INFERRED, Status.UNRESOLVED).astype(
+                np.int8
+            ),
+            score=np.fmax(table.score, least_score),
+        )
+
+    def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
+        """Rejected pairs, each with the test that separated it."""
+        tail, head = self._place[source], self._place[target]
+        forward = np.flatnonzero(tail < head)
+        _, separated, entry = np.intersect1d(
+            head[forward] * len(self._order) + tail[forward],
+            self._keys("separated"),
+            return_indices=True,
+        )
+        (all_sizes, _), (members, _) = self._lists["set_sizes"], self._lists["sets"]
+        ends = all_sizes.cumsum()
+        bounds = zip((ends - all_sizes)[entry].tolist(), ends[entry].tolist(), strict=True)
+        sets = [tuple(members[start:end].tolist()) for start, end in bounds]
+        numbers = {given: number for number, given in enumerate(dict.fromkeys(sets), 2)}
+        evidence = (tail < head).astype(np.int32)
+        evidence[forward[separated]] = [numbers[given] for given in sets]
+        names = [*_REJECTION_EVIDENCE, *map(self._given, numbers)]
+
+        fit = np.full((3, len(source)), np.nan)
+        if self._observations is not None:
+            sizes = np.ones(len(forward), int)
+            sizes[separated] += all_sizes[entry]
+            first = sizes.cumsum() - sizes
+            runs = tail[forward].repeat(sizes)
+            for start, given in zip(first[separated].tolist(), sets, strict=True):
+                runs[start + 1 : start + 1 + len(given)] = given
+            fit[:, forward] = self._observations.regress(head[forward], sizes, runs)[:, first]
+        table = _table(source, target, fit, evidence, names)
+        return replace(table, score=np.where(tail < head, table.score, -1.0))
+
+    def _given(self, places: Sequence[int]) -> str:
+        given = (self._nodes[self._order[place]] for place in sorted(places))
+        return f"independent given {in_words(given)}"
+
+
+def _table(
+    source: np.ndarray,
+    target: np.ndarray,
+    fit: np.ndarray,
+    evidence: np.ndarray,
+    names: Sequence[str],
+) -> PairTable:
+    statistic, effect, margin = fit
+    return PairTable(
+        source=source,
+        target=target,
+        selected=np.zeros(len(source), bool),
+        status=np.full(len(source), Status.ABSENT, np.int8),
+        effect=effect,
+        low=effect - margin,
+        high=effect + margin,
+        pvalue=2 * special.ndtr(-statistic),
+        score=np.nan_to_num(statistic),
+        evidence=evidence,
+        evidence_names=names,
+    )
