@@ -17,7 +17,7 @@ EVIDENCE = (
     "conditional independence, as the target has no indicator that moved it",
     "regression on the rows in which the target was left alone",
     "a dependence given all other nodes, which no arc accounts for",
-    "a loop, of which this is the weakest arc",
+    "a partial correlation with an indicator, and a regression that confirms the loop it closes",
 )
 BY_INDICATOR, BY_INDEPENDENCE, BY_REGRESSION, UNEXPLAINED, ON_LOOP = range(len(EVIDENCE))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -70,34 +69,31 @@ class Verdicts:
             kept = self._is_significant(fit, count) | agrees
             self._accept(parents[kept], node, Status.INFERRED, partial.BY_INDICATOR)
             self._estimate(node, fit if kept.all() else None)
-        if closing := [arc for arc in zip(*backward, strict=True) if self._is_cause(*arc, count)]:
-            self._settle_loops(closing, count)
-
-    def _settle_loops(self, closing: list[tuple[int, int]], ntests: int) -> None:
-        """These arcs are real, so each of their loops is feedback or has a false arc elsewhere."""
-        forward = np.argwhere(self.selected)
+        closing = [arc for arc in zip(*backward, strict=True) if self._is_cause(*arc, count)]
         for tail, head in closing:
-            self._accept(tail, head, Status.INFERRED, partial.BY_INDICATOR)
-        tails, heads = on_loops(self.selected)[forward.T]
-        for tail, head in forward[(tails == heads) & (heads >= 0)]:
-            if not self._is_cause(tail, head, ntests):
-                self.selected[tail, head], self.status[tail, head] = False, Status.ABSENT
-                self.evidence[tail, head] = partial.BY_REGRESSION
-        self._accept(*self._weakest_of_loops(self.selected), Status.UNRESOLVED, partial.ON_LOOP)
-        for node in np.flatnonzero(self.selected.any(axis=0)):
-            self._estimate(node)
+            self._accept(tail, head, Status.INFERRED, partial.ON_LOOP)
         self._effect[:, on_loops(self.selected) >= 0] = np.nan  # Regression is biased there.
 
     def _weakest_of_loops(self, arcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        source, target = np.nonzero(arcs)
-        ranked = np.argsort(-self._tests.statistic(source, target))
-        weakest = ranked[closing_arcs(source[ranked], target[ranked], len(arcs))]
+        """The arcs that close loops, when those with larger total effects are taken first.
+
+        No intervention moves an ancestor, so an arc that points backwards comes last.
+        """
+        joint, nnodes, group = self._joint, len(arcs), on_loops(arcs)
+        source, target = np.nonzero(arcs & (group >= 0) & (group == group[:, None]))
+        if not len(source):
+            return source, target
+        inverse = np.linalg.inv(joint.correlation[nnodes:, nnodes:])
+        moves = np.zeros(arcs.shape)
+        moves[joint.targets] = inverse @ joint.correlation[nnodes:, :nnodes]
+        moves[joint.targets] /= np.sqrt(inverse.diagonal())[:, None]
+        ranked = np.argsort(-abs(moves[source, target]))
+        weakest = ranked[closing_arcs(source[ranked], target[ranked], nnodes)]
         return source[weakest], target[weakest]
 
     def _is_cause(self, tail: int, head: int, ntests: int) -> bool:
         """A descendant predicts a node as well as a parent does, but its indicator does not."""
-        parents = np.flatnonzero(self.selected[:, head])
-        others = np.r_[parents[parents != tail], self._joint.indicator_of(tail)]
+        others = np.r_[np.flatnonzero(self.selected[:, head]), self._joint.indicator_of(tail)]
         return bool(self._is_significant(self._family(head, others).fit(), ntests)[-1])
 
     def _settle_others(self) -> None:
@@ -116,6 +112,8 @@ class Verdicts:
                     -1
                 ]
             members = np.flatnonzero(candidates)
+            # Without its known descendants, a node is free of their other parents.
+            members = members[self._is_significant(self._family(node, members).fit(), count)]
             # One subset of the unindicated candidates holds the parents among them and no child.
             subsets, complete = _subsets(~indicated[members])
             significant = self._is_significant(self._family(node, members).fit(subsets), count)
@@ -144,8 +142,8 @@ class Verdicts:
             return fit.statistic > self._tests.critical
         return fit.statistic > -special.stdtrit(fit.df, self._alpha / max(ntests, 1) / 2)
 
-    def _accept(self, sources: Any, targets: Any, status: Status, evidence: int) -> None:
-        pair = sources, targets
+    def _accept(self, sources: np.ndarray | int, node: int, status: Status, evidence: int) -> None:
+        pair = sources, node
         self.selected[pair], self.status[pair], self.evidence[pair] = True, status, evidence
 
     def _estimate(self, node: int, fit: Fit | None = None) -> None:
