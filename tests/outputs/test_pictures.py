@@ -65,7 +65,7 @@ def test_a_large_graph_shows_its_busiest_node_and_says_so():
 
 def test_the_heat_map_holds_the_changes_with_causes_first():
     ax = chain(None).plot_changes()
-    assert texts(ax.get_yticklabels()) == ["a=5", "b=5", "c=5"]
+    assert texts(ax.get_yticklabels()) == list("abc")
     assert texts(ax.get_xticklabels()) == list("adbc")
     assert ax.collections[0].get_array().tolist() == [[4, 0, 2, -4], [0, 0, 3.5, -7], [0, 0, 0, 7]]
     assert chain().plot_changes(["b"]).collections[0].get_array().shape == (1, 1)

@@ -13,7 +13,7 @@ def test_a_rejected_pair_cites_both_contrasts_and_the_route():
         "Effect: 0 in c per unit of a (from exact means).",
         "From control to do(a=5): a changed by +4 and c changed by -4.",
         "With b held, from do(b=5) to do(a=5, b=5): a changed by +4 and c did not change.",
-        "a reaches c through other nodes: a -> b -> c.",
+        "The graph leads from a to c through other nodes: a -> b -> c.",
     ]
 
 
@@ -36,7 +36,7 @@ def test_a_pair_that_could_not_be_told_is_not_called_absent():
 
 
 def test_an_unlisted_pair_names_the_arc_the_other_way():
-    assert "The graph has the arc b -> c." in chain().explain("c", "b")
+    assert "The graph has the direct arc b -> c." in chain().explain("c", "b")
 
 
 @pytest.mark.parametrize(("pair", "cause"), [("aB", "did you mean 'b'"), ("aa", "itself")])

@@ -29,7 +29,6 @@ class Explanation(str):
 
 def explain(found: Discovery, source: Node, target: Node) -> Explanation:
     entry = found.entry(source, target)
-    route = other_route(found, int(entry.source[0]), int(entry.target[0]))
     seen = contrasts(found.screen, source, target, held_set(entry))
     exact = found.screen is not None and found.screen.exact
     lines = [
@@ -38,7 +37,7 @@ def explain(found: Discovery, source: Node, target: Node) -> Explanation:
         *_held(entry, seen),
         *estimate(found, entry),
         *(_contrast(contrast, source, target, exact) for contrast in seen),
-        *_routes(found, entry, route, source, target),
+        *_routes(found, entry, source, target),
         *_cautions(found, entry, source, target),
     ]
     return Explanation("\n".join(map(printable, lines)))
@@ -83,18 +82,25 @@ def estimate(found: Discovery, entry: PairTable) -> Iterator[str]:
         yield f"It was found in {entry.stability[0]:.0%} of the bootstrap samples."
 
 
-def other_route(found: Discovery, source: int, target: int) -> list[Node]:
-    """A shortest directed path that does not use the arc itself; empty if there is none."""
+def _other_route(found: Discovery, source: int, target: int) -> str:
+    """A shortest path but the arc itself, over settled arcs if there is one; empty if none."""
     arcs = found.arc_table
-    own = (arcs.source == source) & (arcs.target == target)
-    graph = arcs.take(~own & (arcs.status != Status.UNDIRECTED)).matrix(len(found.nodes))
-    _, before = breadth_first_order(graph, source)
-    if before[target] < 0:
-        return []
-    path = [target]
-    while path[-1] != source:
-        path.append(before[path[-1]])
-    return [found.nodes[node] for node in reversed(path)]
+    others = (arcs.source != source) | (arcs.target != target)
+    for doubtful, remark in (
+        ([Status.UNDIRECTED, Status.UNRESOLVED], ""),
+        ([], " (not all of it settled)"),
+    ):
+        graph = arcs.take(others & ~np.isin(arcs.status, doubtful)).matrix(len(found.nodes))
+        _, before = breadth_first_order(graph, source)
+        if before[target] >= 0:
+            path = [target]
+            while path[-1] != source:
+                path.append(before[path[-1]])
+            steps = [str(found.nodes[node]) for node in reversed(path)]
+            return (
+                " -> ".join(steps if len(steps) <= 9 else [*steps[:4], "...", *steps[-4:]]) + remark
+            )
+    return ""
 
 
 def _p(pvalue: float) -> str:
@@ -130,23 +136,21 @@ def _change(change: Change, exact: bool) -> str:
     return f"{size} (standard error {number(change.stderr)}; {_p(change.pvalue)})"
 
 
-def _routes(
-    found: Discovery, entry: PairTable, route: list[Node], source: Node, target: Node
-) -> Iterator[str]:
-    steps = [str(node) for node in route]
-    path = " -> ".join(steps if len(steps) <= 9 else [*steps[:4], "...", *steps[-4:]])
+def _routes(found: Discovery, entry: PairTable, source: Node, target: Node) -> Iterator[str]:
+    route = _other_route(found, int(entry.source[0]), int(entry.target[0]))
     status = entry.status[0]
     if route and status == Status.ABSENT:
-        yield f"{source} reaches {target} through other nodes: {path}."
+        yield f"The graph leads from {source} to {target} through other nodes: {route}."
     elif route and status == Status.UNRESOLVED:
-        yield f"The route {path} could account for a change in {target}."
+        yield f"The route {route} could account for a change in {target}."
     elif route:
-        yield f"There is also the route {path}."
+        yield f"There is also the route {route}."
     elif status != Status.UNDIRECTED:
         other = "other " if entry.selected[0] else ""
         yield f"The graph has no {other}route from {source} to {target}."
     if status != Status.UNDIRECTED and (target, source) in found.arcs:
-        yield f"The graph has the arc {target} -> {source}."
+        opposite = Status(found.entry(target, source).status[0]).name.lower()
+        yield f"The graph has the {opposite} arc {target} -> {source}."
 
 
 def _cautions(found: Discovery, entry: PairTable, source: Node, target: Node) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib import colormaps
@@ -16,8 +16,8 @@ from knockdag.changes import compare_regimes
 from knockdag.outputs.pictures.canvas import LITERAL, new_figure, shortened
 from knockdag.outputs.styles import FAINT, INK
 from knockdag.results import Discovery, Status
-from knockdag.results.wording import counted, display_names, printable
-from knockdag.screen import CONTROL
+from knockdag.results.wording import counted, display_names, joined, printable
+from knockdag.screen import CONTROL, Regime
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, NodeIndex
 
@@ -35,8 +35,7 @@ def plot_changes(found: Discovery, nodes: Iterable[Node] | None, *, ax: Axes | N
             "to draw; use plot() for its graph"
         )
     index = NodeIndex(found.nodes)
-    treated = [regime for regime in screen.regimes if regime]
-    treated = [regime for regime in treated if len(regime) == 1] or treated
+    treated = _treatments(screen.regimes)
     targeted = np.unique([index[node] for regime in treated for node in regime]).astype(int)
     sources, columns = _chosen(found, index, nodes, targeted)
     rank = _causal_rank(found)
@@ -78,12 +77,24 @@ def plot_changes(found: Discovery, nodes: Iterable[Node] | None, *, ax: Axes | N
     across = [shortened(names[column]) for column in columns]
     turn = 90 if max(map(len, across)) > 2 else 0
     ax.set_xticks(range(len(columns)), across, rotation=turn, size=8, **LITERAL)
-    down = [shortened(printable(repr(regime)[3:-1])) for regime in regimes]
+    down = [joined(regime) for regime in regimes]
+    if len(set(down)) < len(down):  # The settings tell the rows apart.
+        down = [repr(regime).removeprefix("do(")[:-1] for regime in regimes]
+    down = [shortened(printable(label)) for label in down]
     ax.set_yticks(range(len(regimes)), down, size=8, **LITERAL)
     ax.set_xlabel(_axis_label("measured node", len(columns), len(screen.nodes)), size=9)
     ax.set_ylabel(_axis_label("intervention", len(regimes), len(treated)), size=9)
     ax.set_title("Changes from the control", loc="left", pad=22, size=11, weight="bold", color=INK)
     return ax
+
+
+def _treatments(regimes: Sequence[Regime]) -> list[Regime]:
+    """The regimes with one target if there are any, less those that only held it for a contrast."""
+    single = [regime for regime in regimes if len(regime) == 1]
+    bases = {regime.without(node) for regime in regimes if len(regime) == 2 for node in regime}
+    first = {regime.targets: regime for regime in reversed(single)}
+    moving = [regime for regime in single if regime not in bases or first[regime.targets] == regime]
+    return moving or [regime for regime in regimes if regime]
 
 
 def _axis_label(noun: str, shown: int, total: int) -> str:

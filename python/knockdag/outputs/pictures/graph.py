@@ -54,7 +54,7 @@ def plot_graph(
     labels = {place: shortened(name) for place, name in scene.names.items()}
     widths = {place: max(_text_width(text, _FONT_SIZE) + 13, 26) for place, text in labels.items()}
     ends = [(link.source, link.target, link.status != Status.UNDIRECTED) for link in scene.links]
-    layout = layered(widths, ends)
+    layout = layered(widths, ends, np.array((4, 3) if ax is None else ax.bbox.size))
     size = layout.size + 8
     keys = _legend_keys(scene)
     if ax is None:

@@ -12,8 +12,8 @@ import pygraphviz
 NODE_HEIGHT = 20.0
 
 _GRAPHVIZ = threading.Lock()  # Graphviz keeps its state in globals.
-_PAGE = np.array([4, 3])
-_CROWDED = 500
+_CROWDED = 300
+_MOST_STRETCH = 1.6
 
 
 class Route(NamedTuple):
@@ -27,16 +27,19 @@ class Layout(NamedTuple):
     routes: list[Route]
 
 
-def layered(widths: Mapping[int, float], links: Sequence[tuple[int, int, bool]]) -> Layout:
-    """Lay out nodes and (source, target, has a head) links, down or across: whichever fits best."""
+def layered(
+    widths: Mapping[int, float], links: Sequence[tuple[int, int, bool]], page: np.ndarray
+) -> Layout:
+    """Lay out nodes and (source, target, has a head) links, down or across: as best fits `page`."""
     with _GRAPHVIZ:
-        down, across = (_layout(widths, links, rankdir=way) for way in ("TB", "LR"))
-        # Arcs between crowded layers run almost along them, unless the layers are moved apart.
-        if (down.size / _PAGE).max() <= (across.size / _PAGE).max():
-            flat = down.size[0] > max(_CROWDED, 2 * down.size[1])
-            return _layout(widths, links, rankdir="TB", ratio=0.5) if flat else down
-        narrow = across.size[1] > max(_CROWDED, 2 * across.size[0])
-        return _layout(widths, links, rankdir="LR", ratio=2) if narrow else across
+        tried = {way: _layout(widths, links, rankdir=way) for way in ("TB", "LR")}
+        way, best = min(tried.items(), key=lambda item: (item[1].size / page).max())
+        if best.size.max() < _CROWDED:
+            return best
+        # Spreading the nodes over the page's spare room keeps arcs and their heads apart.
+        ratio = best.size[1] / best.size[0]
+        wanted = np.clip(page[1] / page[0], ratio / _MOST_STRETCH, ratio * _MOST_STRETCH)
+        return _layout(widths, links, rankdir=way, ratio=float(wanted))
 
 
 def _layout(

@@ -1,0 +1,68 @@
+"""`knockdag run`: k-RIC on a model file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+_FILE = click.Path(path_type=Path)
+
+
+@click.command("run", context_settings={"show_default": True})
+@click.argument("model", type=_FILE)
+@click.option("-k", type=click.IntRange(1), default=3, help="The most nodes to set at once.")
+@click.option("--nsamples", type=click.IntRange(2), default=1000, help="Rows for each experiment.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0),
+    default=0,
+    help="Seeds the rows, and weights that MODEL lacks.",
+)
+@click.option(
+    "--value", type=float, help="Set nodes to this; 0 is a knockout. By default, far from the mean."
+)
+@click.option("--exact", is_flag=True, help="Use the model's exact means, with no sampling.")
+@click.option("--preset", type=click.Choice(["paper"]), help="Follow the published procedure.")
+@click.option("--test", type=click.Choice(["means", "distribution"]), help="By default, means.")
+@click.option(
+    "--alpha",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="The chance of any false direct arc.",
+)
+@click.option("--max-experiments", type=click.IntRange(0), help="Stop after this many.")
+@click.option("--threads", type=click.IntRange(1), help="By default, all.")
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    type=_FILE,
+    multiple=True,
+    help="The arcs (.csv, .tsv), the graph (.graphml, .dot), its picture (.png, .svg, .pdf) or "
+    "the report (.html); may be repeated.",
+)
+def command(model: Path, outputs: tuple[Path, ...], **options: Any) -> None:
+    """Run k-RIC on a model file, and score it against the model.
+
+    MODEL is a linear Gaussian network in JSON, or a table with the columns source, target and,
+    optionally, weight. Without -o, the arcs go to standard output as CSV.
+
+    \b
+      knockdag run network.json -k 4 -o arcs.csv -o graph.svg
+    """
+    import knockdag as kd
+    from knockdag.outputs import RESULT_SUFFIXES, check_destination, write_result
+
+    inputs = [model, model.with_name(model.name.replace(".edges.", ".nodes."))]
+    for path in outputs:
+        check_destination(path, inputs=inputs, suffixes=RESULT_SUFFIXES)
+    system = kd.load_model(model, seed=options["seed"])
+    given = {name: value for name, value in options.items() if value is not None}
+    found = kd.kric(system, keep_rows=options["test"] == "distribution", **given)
+    click.echo(found.summary(), err=True)
+    click.echo(f"Against the model: {kd.compare(found, system)}", err=True)
+    if options["k"] < (needed := kd.required_cardinality(system.weights)):
+        click.echo(f"Ruling out every indirect arc of this model takes -k {needed}.", err=True)
+    for output in outputs or [None]:
+        write_result(found, output, truth=system)
