@@ -154,9 +154,10 @@ py::tuple replay(const Contrasts& self, const Array<bool>& holdable_flags, std::
 
 py::list cover_pairs(const Contrasts& self, const Array<Node>& arcs, const Array<Node>& pairs,
                      const Array<bool>& blind, const Array<bool>& holdable,
-                     std::vector<NodeSet> bases, std::size_t most_held, int threads) {
+                     std::optional<std::vector<NodeSet>> bases, std::size_t most_held,
+                     int threads) {
   const Node nnodes = self.nnodes();
-  sort_and_check(bases, nnodes);
+  if (bases) sort_and_check(*bases, nnodes);
   CoverProblem problem{to_graph(arcs, nnodes),
                        to_graph(pairs, nnodes),
                        to_flags(blind, nnodes),
@@ -170,7 +171,7 @@ py::list cover_pairs(const Contrasts& self, const Array<Node>& arcs, const Array
   return to_list(without_gil(threads, [&](const Context& context) {
     const BitMatrix ancestors = Ancestry(problem.graph.reversed(), context).descendants;
     std::vector<Need> needs = cover(problem, ancestors, context);
-    share_bases(needs, std::move(bases), ancestors, problem.most_held, context);
+    if (bases) share_bases(needs, std::move(*bases), ancestors, problem.most_held, context);
     return needs;
   }));
 }

@@ -45,6 +45,14 @@ class NodeIndex(dict[Node, int]):
         hint = f"did you mean {by_text[close[0]]!r}?" if close else f"use one of {listed(self)}"
         raise InputError(f"unknown node {plain(node)!r}; {hint}")
 
+    def chosen(self, nodes: Iterable[Node] | None, what: str) -> np.ndarray:
+        """A mask of these nodes, or of all for None."""
+        if isinstance(nodes, str) or not isinstance(nodes, Iterable | None):
+            raise InputError(f"{what} is {nodes!r}; give a list of nodes")
+        mask = np.full(len(self), nodes is None)
+        mask[[self[node] for node in (() if nodes is None else nodes)]] = True
+        return mask
+
     def arcs(self, arcs: Iterable[Arc], what: str) -> np.ndarray:
         """The positions of arcs, as an array of (source, target) rows."""
         positions = []

@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from knockdag import _core
 from knockdag.changes import ChangeTest, compare_regimes
 from knockdag.learners.active.levels import Levels, controlled_levels, published_levels
@@ -96,11 +94,6 @@ class ContrastBook:
 
     def places(self, nodes: Collection[Node]) -> list[int]:
         return [self.index[node] for node in nodes]
-
-    def mask(self, nodes: Collection[Node]) -> np.ndarray:
-        chosen = np.zeros(len(self.nodes), dtype=bool)
-        chosen[self.places(nodes)] = True
-        return chosen
 
     def __getstate__(self) -> dict[str, object]:
         # A stored result needs the list of contrasts only, and tests them again when asked.

@@ -10,9 +10,9 @@ import numpy as np
 
 from knockdag.changes import compare_regimes
 from knockdag.learners.active.contrasts import ContrastBook
-from knockdag.learners.active.priors import Priors, among
 from knockdag.learners.active.values import Values
 from knockdag.learners.active.verdicts import Finding, Verdicts
+from knockdag.learners.priors import Priors, among
 from knockdag.screen import CONTROL, Group, Regime
 from knockdag.support.labels import Node
 
@@ -37,7 +37,7 @@ class Engine:
         nsamples: int,
     ) -> None:
         self.book, self.values, self.priors, self.nsamples = book, values, priors, nsamples
-        self.allowed, self.settable = allowed, book.mask(allowed)
+        self.allowed, self.settable = allowed, book.index.chosen(allowed, "allowed")
         self.unlimited = most_held is None
         self.most_held = len(book.nodes) if most_held is None else min(most_held, len(book.nodes))
         self._round: Round = {}

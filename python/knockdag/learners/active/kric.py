@@ -14,8 +14,8 @@ from knockdag.learners.active.bench import Bench
 from knockdag.learners.active.contrasts import ContrastBook
 from knockdag.learners.active.engine import Engine
 from knockdag.learners.active.outcome import discovery
-from knockdag.learners.active.priors import Priors
 from knockdag.learners.active.values import ValueChoice, Values, given_values
+from knockdag.learners.priors import Priors
 from knockdag.results import Discovery
 from knockdag.screen import Screen
 from knockdag.support.checks import InputError, one_of, probability, whole_number
@@ -130,14 +130,12 @@ def kric(
     screen = _starting_screen(system, screen, exact)
     value = (0.0 if published else "auto") if value is None else value
     values = Values(given_values(value, system.index))
-    if isinstance(allowed, str):
-        raise InputError(f"allowed is the string {allowed!r}; give a list of nodes")
-    places = range(len(system.nodes)) if allowed is None else {system.index[n] for n in allowed}
+    targets = list(itertools.compress(system.nodes, system.index.chosen(allowed, "allowed")))
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(f"executor is {executor!r}; give a concurrent.futures.Executor")
 
     nnodes, threads = len(system.nodes), thread_count(threads)
-    expected = min(_EXPERIMENTS_PER_NODE * len(places) + 1, max_experiments or 1 << 62)
+    expected = min(_EXPERIMENTS_PER_NODE * len(targets) + 1, max_experiments or 1 << 62)
     keep_rows = _keeps_rows(keep_rows, test, 8 * expected * nsamples * nnodes)
     bench = Bench(system, screen, exact, seed, executor, keep_rows, threads)
     bench.require_room(max(expected - len(screen), 1), max(expected - len(screen), 1) * nsamples)
@@ -145,7 +143,6 @@ def kric(
     priors = Priors.of(book.index, known, forbidden)
     if published and any(map(len, priors)):
         raise InputError("the paper's procedure takes no known or forbidden arcs; drop the preset")
-    targets = [system.nodes[place] for place in sorted(places)]
     engine = Engine(book, values, priors, targets, most_held, nsamples)
     try:
         return _run("uic" if k is None else "kric", engine, bench, max_experiments, progress)

@@ -12,8 +12,8 @@ from scipy.special import ndtr
 from knockdag import _core
 from knockdag.changes import ChangeTest
 from knockdag.learners.active.contrasts import ContrastBook
-from knockdag.learners.active.priors import Priors, among, pair_keys
 from knockdag.learners.active.verdicts import Finding, Verdicts, any_of
+from knockdag.learners.priors import GIVEN_AS_KNOWN, Priors, among, pair_keys
 from knockdag.results import Discovery, PairTable, Status
 from knockdag.screen import Screen
 from knockdag.support.labels import Arc, listed
@@ -31,7 +31,7 @@ _MEANINGS = {
     Finding.CONTRADICTED: (Status.UNRESOLVED, 2, "a response against stronger ones the other way"),
     Finding.UNTESTED: (Status.UNRESOLVED, 2, "no experiment that could show it"),
     Finding.UPSTREAM: (Status.ABSENT, 1, "the target being upstream of the source"),
-    Finding.KNOWN: (Status.INFERRED, 4, "given as known"),
+    Finding.KNOWN: (Status.INFERRED, 4, GIVEN_AS_KNOWN),
     Finding.FORBIDDEN: (Status.ABSENT, 0, "given as forbidden"),
 }
 _STATUS, _TIER, _EVIDENCE = zip(*(_MEANINGS[finding] for finding in Finding), strict=True)

@@ -10,6 +10,8 @@ import numpy as np
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Arc, NodeIndex, listed
 
+GIVEN_AS_KNOWN = "given as known"
+
 
 class Priors(NamedTuple):
     """Rows of (source, target) positions."""
