@@ -35,6 +35,10 @@ def held_set(entry: PairTable) -> frozenset[Node]:
     return entry.held_sets[entry.held[0]] if known else frozenset()  # type: ignore[index]
 
 
+def _first_and_latest(pairs: list[tuple[Regime, Regime]], most: int) -> list[tuple[Regime, Regime]]:
+    return pairs[:1] + pairs[1:][1 - most :]
+
+
 def contrasts(
     screen: Screen | None, source: Node, target: Node, held: frozenset[Node], most: int = 3
 ) -> list[Contrast]:
@@ -53,7 +57,7 @@ def contrasts(
     wanted = [each for each in dict.fromkeys([frozenset(), held]) if by_held.get(each)]
     # A source that was only ever set along with others: show the simplest such experiment.
     wanted = wanted or sorted((each for each in by_held if by_held[each]), key=len)[:1]
-    pairs = [pair for each in wanted for pair in by_held[each][-most:]]
+    pairs = [pair for each in wanted for pair in _first_and_latest(by_held[each], most)]
     if not pairs:
         return []
     changes = compare_regimes(screen, [base for base, _ in pairs], [moved for _, moved in pairs])

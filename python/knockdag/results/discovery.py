@@ -157,9 +157,9 @@ class Discovery:
         In it, a target that was not measured is 1 where it is targeted and 0 elsewhere.
         """
         if self.model is None:
+            data = "data, targets" if self.screen is None else "found.screen"
             raise InputError(
-                f"this result of {self.method} has no fitted equations; kd.learn fits them, "
-                "given a table or the result's screen"
+                f"this result of {self.method} has no fitted equations; kd.learn({data}) fits them"
             )
         return self.model
 
