@@ -31,7 +31,8 @@ def test_the_frame_holds_the_arcs_best_first(found):
     assert list(frame.status) == ["direct", "unresolved"]
 
 
-def test_all_pairs_keeps_what_could_not_be_told_apart_from_what_was_rejected(found):
+def test_all_pairs_tells_unresolved_from_rejected(found, monkeypatch):
+    monkeypatch.setattr("knockdag.results.frames._BLOCK", 3)
     frame = found.to_frame(all_pairs=True)
     rows = {(row.source, row.target): row for row in frame.itertuples()}
     assert len(frame) == 12

@@ -11,6 +11,8 @@ from knockdag.results.pairs import PairTable
 from knockdag.screen import Regime, Screen
 from knockdag.support.labels import Node
 
+_OUTDONE = 5
+
 
 class Change(NamedTuple):
     difference: float
@@ -67,7 +69,7 @@ def contrasts(
         tails = (math.erfc(abs(z[at]) / math.sqrt(2)) for z in (changes.z, changes.shape_z))
         return Change(float(changes.difference[at]), float(changes.stderr[at]), *tails)
 
-    return [
+    seen = [
         Contrast(
             base,
             moved,
@@ -77,3 +79,13 @@ def contrasts(
         )
         for row, (base, moved) in enumerate(pairs)
     ]
+    return [contrast for contrast in seen if not _is_outdone(contrast, seen)]
+
+
+def _is_outdone(contrast: Contrast, seen: list[Contrast]) -> bool:
+    """Whether a like contrast moved the source far more; this one then only held it in place."""
+    return contrast.source is not None and any(
+        abs(other.source.difference) > _OUTDONE * abs(contrast.source.difference)
+        for other in seen
+        if other.source is not None and other.held == contrast.held
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -15,8 +16,9 @@ from knockdag.support.resources import require_memory
 if TYPE_CHECKING:
     from knockdag.results.discovery import Discovery
 
-_PAIRS_AT_ONCE = 1 << 20
+_BLOCK = 1024
 _BYTES_PER_PAIR = 120  # Eleven columns, the ranking, and one column in transit.
+_BYTES_PER_PAIR_OF_BLOCK = 250
 
 
 def arc_frame(found: Discovery) -> pd.DataFrame:
@@ -27,7 +29,7 @@ def arc_frame(found: Discovery) -> pd.DataFrame:
 def all_pairs_frame(found: Discovery) -> pd.DataFrame:
     npairs = len(found.nodes) * (len(found.nodes) - 1)
     require_memory(
-        npairs * _BYTES_PER_PAIR,
+        npairs * _BYTES_PER_PAIR + min(npairs, _BLOCK**2) * _BYTES_PER_PAIR_OF_BLOCK,
         f"a table of all {npairs:,} pairs",
         "use to_frame() for the arcs and explain(source, target) for a single pair",
     )
@@ -51,11 +53,11 @@ def _all_tables(found: Discovery) -> Iterator[PairTable]:
     yield listed
     wanted = ~np.eye(nnodes, dtype=bool)
     wanted[listed.source, listed.target] = False
-    step = max(_PAIRS_AT_ONCE // max(nnodes, 1), 1)
-    for start in range(0, nnodes, step):
-        source, target = np.nonzero(wanted[start : start + step])
+    # The blocks are square, since some learners work source by source and others target by target.
+    for top, left in itertools.product(range(0, nnodes, _BLOCK), repeat=2):
+        source, target = np.nonzero(wanted[top : top + _BLOCK, left : left + _BLOCK])
         if len(source):
-            yield found.other_pairs.table(source + start, target)
+            yield found.other_pairs.table(source + top, target + left)
 
 
 def _objects(items: Iterable[object]) -> np.ndarray:
