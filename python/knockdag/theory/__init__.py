@@ -24,6 +24,7 @@ from knockdag.theory.paths import (
 )
 from knockdag.theory.power import Significance, rows_needed, significance
 from knockdag.theory.reversal import reverse_arc
+from knockdag.theory.study import paper_study
 from knockdag.theory.volumes import violation_volumes
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "indistinguishable",
     "intervention_faithfulness",
     "is_admissible",
+    "paper_study",
     "path_coefficients",
     "reverse_arc",
     "rows_needed",
