@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -133,6 +133,17 @@ def scipy_pvalues(screen: Screen, batches: int, equal_var: bool) -> np.ndarray:
     return np.where(equal_var | (sides[1].count > 1), pvalue, np.nan)
 
 
+def share_below(pvalues: np.ndarray, levels: Sequence[float], weight=1) -> np.ndarray:
+    shares = np.array([np.mean(weight * (pvalues < level)) for level in levels])
+    return shares * np.nan if np.isnan(pvalues).all() else shares
+
+
+def ratios_text(ratios: np.ndarray) -> str:
+    if np.isnan(ratios).all():
+        return "no test"
+    return " / ".join(f"{ratio:.2f}" if ratio < 10 else f"{ratio:,.0f}" for ratio in ratios)
+
+
 def rejections(case: Case, levels: list[float], tests: int, rng: np.random.Generator) -> np.ndarray:
     """The share of p-values below each level, for ours, Welch's and Student's."""
     nodes = min(
@@ -143,7 +154,7 @@ def rejections(case: Case, levels: list[float], tests: int, rng: np.random.Gener
         screen = case.screen(rng, nodes)
         peers = (scipy_pvalues(screen, case.batches, equal) for equal in (False, True))
         pvalues = [against_control(screen).pvalue, *peers]
-        shares.append([[np.mean(p < level) for level in levels] for p in pvalues])
+        shares.append([share_below(p, levels) for p in pvalues])
     return np.mean(shares, axis=0)
 
 
@@ -151,10 +162,7 @@ def null_rows(tests: int, rng: np.random.Generator) -> Iterator[list[object]]:
     levels = [0.05, 1e-3, 1e-5]
     for case in NULLS:
         ratios = rejections(case, levels, tests, rng) / levels
-        yield [
-            *case.cells,
-            *(" / ".join(f"{x:,.2f}" if x < 10 else f"{x:,.0f}" for x in r) for r in ratios),
-        ]
+        yield [*case.cells, *map(ratios_text, ratios)]
 
 
 def far_tail_rows(tests: int, rng: np.random.Generator) -> Iterator[list[object]]:
@@ -181,16 +189,10 @@ def far_tail_rows(tests: int, rng: np.random.Generator) -> Iterator[list[object]
         moments = Moments(count + 0 * mean, mean, scale * squares / count, 0 * mean, 3 + 0 * mean)
         screen = Screen(range(tests), [Group(CONTROL), Group(Regime(["t"]))], moments)
         peers = (scipy_pvalues(screen, 1, equal) for equal in (False, True))
-        yield [
-            f"1 and {sd}",
-            "{} and {}".format(*rows),
-            *(
-                " / ".join(
-                    f"{np.mean(weight * (p < level)) / level:,.2f}" for level in (1e-6, 1e-9)
-                )
-                for p in (against_control(screen).pvalue, *peers)
-            ),
-        ]
+        levels = np.array([1e-6, 1e-9])
+        pvalues = (against_control(screen).pvalue, *peers)
+        ratios = (share_below(p, levels, weight) / levels for p in pvalues)
+        yield [f"1 and {sd}", "{} and {}".format(*rows), *map(ratios_text, ratios)]
 
 
 def shape_rows(tests: int, rng: np.random.Generator) -> Iterator[list[object]]:

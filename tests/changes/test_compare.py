@@ -73,3 +73,34 @@ def test_the_core_checks_its_indices(pairs):
         _core.compare_exact(table, np.ones(3), pairs, 1)
     with pytest.raises(ValueError, match=r"range|bounds|two groups"):
         _core.compare_ranks(table, [0, 1, 3], pairs, 1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(40))
+def test_ragged_screens_give_numbers_or_say_that_they_cannot_tell(compared, seed):
+    rng = np.random.default_rng(seed)
+    nbatches, largest, missing = rng.choice([1, 1, 4]), rng.choice([1, 3, 40]), rng.choice([0, 0.4])
+
+    def rows():
+        size = rng.integers(1, largest + 1)
+        values = np.column_stack(
+            [
+                rng.poisson([0, 0.02, 0.5, 5], (size, 4)),
+                rng.standard_cauchy((size, 3)) * [1e-140, 1, 1e140],
+                np.full(size, rng.integers(2)),
+                np.full(size, np.nan),
+            ]
+        )
+        return np.where(rng.random(values.shape) < missing, np.nan, values)
+
+    samples = [
+        {batch: rows() for batch in rng.choice(nbatches, nbatches)}
+        for _ in range(rng.choice([2, 6, 15]))
+    ]
+    for test in ("means", "student", "distribution"):
+        changes = compared(*samples, test=test)
+        assert (np.isnan(changes.z) == np.isnan(changes.stderr)).all()
+        assert np.isnan(changes.z[:, -1]).all()
+        assert not (abs(changes.z) > CERTAIN).any()
+        assert not (changes.z * changes.difference < 0).any()
+        assert (changes.shape_z >= 0).all()
