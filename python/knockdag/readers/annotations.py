@@ -106,7 +106,9 @@ def _names_columns(value: Any, table: Table, role: str) -> bool:
     if isinstance(value, str) or not (isinstance(value, Iterable) or hasattr(value, "shape")):
         return True
     several = role != "targets" and isinstance(value, list | tuple) and len(value) <= 8
-    return several and all(isinstance(name, str) and table.names.find(name) for name in value)
+    if not several or not all(isinstance(name, str) for name in value):
+        return False
+    return len(value) == 1 or any(table.names.find(name) is not None for name in value)
 
 
 def _indicator_columns(table: Table, indicators: Any) -> dict[Node, Node]:

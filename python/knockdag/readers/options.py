@@ -45,6 +45,10 @@ class Reading:
         one_of("transform", self.transform, (None, *TRANSFORMS))
         one_of("guides", self.guides, ("pool", "separate"))
         one_of("decimal", self.decimal, (None, ".", ","))
+        try:
+            "".encode(self.encoding)
+        except (LookupError, TypeError):
+            raise InputError(f"unknown encoding {self.encoding!r}; try cp1252 or utf-16") from None
         if self.separator is not None and not (isinstance(self.separator, str) and self.separator):
             raise InputError(f"separator is {self.separator!r}; give the text between two targets")
         if self.aliases is not None and not isinstance(self.aliases, Mapping):

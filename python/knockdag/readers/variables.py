@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knockdag.readers.labels import fold, matches, text_of
+from knockdag.readers.labels import matches, text_of
+from knockdag.readers.lists import read_names
 from knockdag.readers.options import Reading, as_list
-from knockdag.readers.tables import Table, open_table
+from knockdag.readers.tables import Table
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
 
@@ -38,7 +39,6 @@ _INDICATOR = re.compile(
     r"(?:do|ko|i|is|int|target|targeted)[_:. (](.+?)\)?|(.+)[_. ](?:do|ko)", re.I
 )
 _LEAST_NUMBERED = 12
-_LIST_HEADINGS = ("node", "nodes", "variable", "variables", "gene", "genes", "name", "symbol")
 
 
 class Choice(NamedTuple):
@@ -109,7 +109,7 @@ def _asked_for(table: Table, reading: Reading) -> list[Node] | None:
     if variables is None:
         return None
     if isinstance(variables, Path):
-        return select(table, _names_in(variables, reading), f"the list in {variables}")
+        return select(table, read_names(variables), f"the list in {variables}")
     names = as_list(variables)
     if names and all(isinstance(name, bool | np.bool_) for name in names):
         if len(names) != len(table.numeric):
@@ -121,17 +121,6 @@ def _asked_for(table: Table, reading: Reading) -> list[Node] | None:
     if isinstance(variables, set | frozenset):
         names = sorted(names, key=str)
     return select(table, names, "variables=")
-
-
-def _names_in(path: Path, reading: Reading) -> list[str]:
-    """The names in a file: the header of a table, or else one name on each line."""
-    text = path.read_text("utf-8-sig", "replace")
-    if not re.search("[,;\t]", text):
-        names = [name for line in text.splitlines() if (name := text_of(line).strip('"'))]
-        return names[1:] if names and fold(names[0]) in _LIST_HEADINGS else names
-    other = open_table(path, Reading(encoding=reading.encoding))
-    columns = map(str, [*other.others, *other.numeric])
-    return [column for column in columns if not column.startswith("Unnamed: ")]
 
 
 def _metadata(table: Table) -> dict[Node, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from knockdag.support.checks import InputError
@@ -29,7 +30,7 @@ def text_of(value: object) -> str:
 
 
 def fold(value: object) -> str:
-    return text_of(value).casefold()
+    return unicodedata.normalize("NFKC", text_of(value)).casefold()
 
 
 def matches(text: str, pattern: str) -> bool:
@@ -50,13 +51,13 @@ class Names:
     def add(self, name: Node) -> None:
         if (text := text_of(name)) and text not in self.exact:
             self.exact[text] = name
-            self._folded.setdefault(text.casefold(), []).append(name)
+            self._folded.setdefault(fold(text), []).append(name)
             self.longest = max(self.longest, len(text))
 
     def find(self, text: str) -> Node | None:
         if text in self.exact:
             return self.exact[text]
-        found = self._folded.get(text.casefold(), ())
+        found = self._folded.get(fold(text), ())
         if len(found) > 1:
             raise InputError(f"{text!r} could be any of {listed(found)}; write it as one of them")
         return found[0] if found else None

@@ -113,7 +113,8 @@ class LabelParser:
                 "with an affix, several targets or one other; give the text between two targets "
                 "with separator=, the form of a label with pattern=, or its meaning with aliases="
             )
-        if not self._has_pattern and len(tokens) > 1 and () in map(self.terms.name, tokens):
+        tokens = re.split(r"[^\w\-]+|_", name)
+        if not self._has_pattern and len(tokens) > 1 and any(map(self.terms.is_control, tokens)):
             raise InputError(
                 f"the label {label!r} could be a control, or a target beside one; list it in "
                 "control=, or give the text between two targets with separator="

@@ -38,7 +38,7 @@ class Terms:
         self._named = bool(reading.control_labels)
         given = [text_of(label) for label in reading.control_labels]
         self._controls = given if self._named else list(words.CONTROLS)
-        self._control_words = {label.casefold() for label in self._controls} - {""}
+        self._control_words = {fold(label) for label in self._controls} - {""}
         self._wildcards = [label for label in self._controls if "*" in label]
         self._templates = [Template(text) for text in as_list(reading.pattern)]
         self._aliases = {fold(old): as_list(new) for old, new in (reading.aliases or {}).items()}
@@ -53,7 +53,7 @@ class Terms:
         return max(self.measured.longest, self.unmeasured.longest, others) + _ROOM_FOR_AFFIXES
 
     def has_alias(self, text: str) -> bool:
-        return text.casefold() in self._aliases
+        return fold(text) in self._aliases
 
     def node(self, text: str) -> Node | None:
         found = self.measured.find(text)
@@ -61,11 +61,11 @@ class Terms:
 
     def name(self, text: str) -> Term | None:
         """The meaning of text that is a known name and nothing more."""
-        if (alias := self._aliases.get(text.casefold())) is not None:
+        if (alias := self._aliases.get(fold(text))) is not None:
             return tuple((self.node(text_of(name)), None) for name in alias if text_of(name))
         if text in self.measured.exact and not (self._named and text in self._controls):
             return ((self.measured.exact[text], None),)
-        if self._is_control(text):
+        if self.is_control(text):
             if not self._named and (gene := self.measured.find(text)) is not None:
                 raise InputError(
                     f"the label {text!r} could be a control or the variable {gene!r}; "
@@ -112,8 +112,8 @@ class Terms:
             stem = stem[2:].lstrip("_-")
         return [stem.strip()]
 
-    def _is_control(self, text: str) -> bool:
-        folded = text.casefold()
+    def is_control(self, text: str) -> bool:
+        folded = fold(text)
         stem = folded.rstrip("0123456789")
         # NegCtrl10 is a control, but WT1 is a gene.
         return (

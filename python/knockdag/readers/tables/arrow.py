@@ -77,7 +77,7 @@ class ParquetTable(Table):
         import pyarrow.parquet as pq
 
         # An open file, because pyarrow would take a name such as s3://... for an address.
-        with self._path.open("rb") as file:
+        with pa.OSFile(str(self._path)) as file:
             try:
                 parquet = pq.ParquetFile(file, buffer_size=1 << 14, pre_buffer=False)
                 yield from parquet.iter_batches(nrows, columns=columns)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from knockdag.readers.tables.cluster import Partitions, is_dask
-from knockdag.readers.tables.numbers import MISSING, is_number
+from knockdag.readers.tables.numbers import MISSING, holds_numbers
 from knockdag.readers.tables.table import (
     HEAD_ROWS,
     Contents,
@@ -80,7 +80,7 @@ def _mostly_numbers(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind != "O":
         return False
     cells = [text for cell in column.dropna() if (text := str(cell).strip()) not in MISSING]
-    return 2 * sum(map(is_number, cells)) > len(cells)
+    return bool(cells) and holds_numbers(cells)
 
 
 def numbers_of(frame: pd.DataFrame, columns: slice | list[int], name: str) -> Any:

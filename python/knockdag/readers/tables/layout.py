@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from knockdag.readers.labels import text_of
-from knockdag.readers.tables.numbers import MISSING, is_number
+from knockdag.readers.tables.numbers import is_number
 from knockdag.readers.tables.table import HEAD_ROWS, refuse_duplicates
 from knockdag.support.checks import InputError
 
@@ -24,19 +24,23 @@ class Layout(NamedTuple):
     rows: list[list[str]]  # The first full rows below it.
 
 
-def find_layout(lines: Iterator[str], name: str) -> Layout:
-    sample = _first_lines(lines)
-    if any("\0" in line for line in sample):
+def split_lines(lines: list[str], name: str) -> tuple[str, list[tuple[int, list[str]]]]:
+    """The separator, and the number and the cells of each line that is not blank."""
+    if any("\0" in line for line in lines):
         raise InputError(f"{name} is not UTF-8 text; save it as CSV UTF-8, or give encoding=")
     try:
-        delimiter = _delimiter([line[:4000] for line in sample if line.strip()][:60])
-        reader = csv.reader(sample, delimiter=delimiter)
+        delimiter = _delimiter([line[:4000] for line in lines if line.strip()][:60])
+        reader = csv.reader(lines, delimiter=delimiter)
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"{name} is not a table ({error}); save it as CSV or TSV") from None
-    rows = [(line, row) for line, row in rows if any(row)]
-    if not rows:
-        raise InputError(f"{name} is empty; give a table with a header and a row for each sample")
+    if not (rows := [(line, row) for line, row in rows if any(row)]):
+        raise InputError(f"{name} is empty; give a table with a header and rows below it")
+    return delimiter, rows
+
+
+def find_layout(lines: Iterator[str], name: str) -> Layout:
+    delimiter, rows = split_lines(_first_lines(lines), name)
     position = _header_position([row for _, row in rows], name)
     line, header = rows[position]
     below = [row for _, row in rows[position + 1 :] if not is_comment(row) and row != header]
@@ -52,13 +56,6 @@ def find_layout(lines: Iterator[str], name: str) -> Layout:
 
 def is_comment(row: list[str]) -> bool:
     return row[0].startswith("#") and not any(map(is_number, row[1:]))
-
-
-def holds_numbers(cells: tuple[str, ...]) -> bool:
-    """Whether a column is mostly numbers, so that text in it is a mistake to report."""
-    filled = [cell for cell in cells if cell not in MISSING]
-    numbers = sum(map(is_number, filled))
-    return not filled or 2 * numbers >= len(filled)
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:

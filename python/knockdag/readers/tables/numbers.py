@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from knockdag.support.checks import InputError
 
@@ -20,6 +21,15 @@ _LAST_MARK = re.compile(r"([.,])\d*(?:[eE].*)?$")
 def is_number(cell: str) -> bool:
     """Whether a cell looks like a number, with either decimal mark."""
     return _NUMBER.fullmatch(cell) is not None
+
+
+def holds_numbers(cells: Iterable[str]) -> bool:
+    """Whether a column is mostly numbers, even as (1.5) or 3%, so that its text is a mistake."""
+    filled = [cell for cell in cells if cell not in MISSING]
+    with contextlib.suppress(ValueError):
+        if "_" not in "".join(filled):
+            return len(list(map(float, filled))) == len(filled)
+    return 2 * sum(is_number(cell.strip("()<>~%$€£- ")) for cell in filled) >= len(filled)
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str:
@@ -43,8 +53,18 @@ def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str:
     return "," if votes[","] > votes["."] else "."
 
 
-def parse_number(cell: str, decimal: str) -> float | None:
-    """A cell's number, NaN if it is missing, or None if it is text."""
+def parse_numbers(cells: Sequence[str], decimal: str) -> list[float | None]:
+    """Each cell's number, NaN if it is missing, or None if it is text."""
+    if not re.search("[_,]" if decimal == "." else "[_.]", "".join(cells)):
+        with contextlib.suppress(ValueError):
+            return list(
+                map(float, cells if decimal == "." else [c.replace(",", ".") for c in cells])
+            )
+    numbers = {cell: _parse_number(cell, decimal) for cell in set(cells)}
+    return [numbers[cell] for cell in cells]
+
+
+def _parse_number(cell: str, decimal: str) -> float | None:
     cell = cell.strip().replace("−", "-")
     if cell in MISSING:
         return float("nan")

@@ -1,0 +1,71 @@
+"""`knockdag plan`: from a lab's files to its next experiments."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from knockdag.cli import learning
+from knockdag.cli.reading import FILE, list_option, options_as_flags, reading_options
+
+
+@click.command("plan")
+@reading_options
+@click.option("-k", type=click.IntRange(1), default=3, help="The most targets at once; 3.")
+@click.option("--budget", type=click.IntRange(1), default=96, help="The most experiments; 96.")
+@list_option("--allowed", metavar="NAME", help="The only nodes that can be targeted.")
+@click.option("--allowed-from", type=FILE, help="A list of those nodes.")
+@learning.learning_options
+@click.option("-o", "--output", type=FILE, help="The plan as .csv or .tsv.")
+def command(
+    data: tuple[Path, ...], output: Path | None, k: int, budget: int, **options: Any
+) -> None:
+    """Propose the next experiments for a screen, the most informative first.
+
+    DATA is as for learn. Run the experiments, add their rows to DATA under the plan's labels, and
+    plan again. Without DATA, this proposes the first screen of the nodes in --variables. Without
+    -o, the plan goes to standard output as CSV.
+
+    \b
+      knockdag plan --variables lacA,lacY,lacZ
+      knockdag plan screen.csv --targets knockout --control wt -k 2 --budget 24
+    """
+    from knockdag.learners.plan import plan
+    from knockdag.outputs import TABLE_SUFFIXES, write_report, write_result, write_table
+    from knockdag.readers.labels import label_of
+
+    outputs, inputs = [output] if output else [], learning.inputs_of(data, options)
+    learning.check_outputs(outputs, TABLE_SUFFIXES, inputs, options)
+    controls = [label for label in options["control"] or () if "*" not in label]
+    found = design = None
+    if data or options["design"]:
+        screen, design = learning.read_and_describe(data, options)
+        learning.check_outputs(outputs, TABLE_SUFFIXES, list(design.files), options)
+        nodes: list[Any] = [*screen.nodes, *screen.unmeasured]
+        controls = [*design.control_labels, *controls]
+    elif not (nodes := _names("variables", options)):
+        raise click.UsageError("give DATA, or for a first screen the nodes with --variables")
+    elif options["plot"] or options["report"]:
+        raise click.UsageError("there is no graph for --plot or --report yet; give DATA")
+    allowed = learning.nodes_named(_names("allowed", options), nodes, "--allowed") or None
+    if design is not None:
+        found = learning.learn(screen, options)
+    with options_as_flags(["budget", "allowed"]):
+        first = {} if found else {"nodes": nodes}
+        proposal = plan(found, k=k, budget=budget, allowed=allowed, **first)
+    click.echo(f"\n{proposal.message}" if found else proposal.message, err=True)
+    labels = [label_of(experiment.regime, *controls[:1]) for experiment in proposal]
+    write_table(proposal.to_frame().assign(targets=labels), output)
+    if found and options["plot"]:
+        write_result(found, options["plot"])
+    if found and options["report"]:
+        write_report(found, options["report"], plan=proposal, design=design)
+
+
+def _names(option: str, options: dict[str, Any]) -> list[str]:
+    from knockdag.readers.lists import read_names
+
+    path = options[f"{option}_from"]
+    return [*(options[option] or ()), *(read_names(path) if path else ())]

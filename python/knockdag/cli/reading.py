@@ -1,0 +1,126 @@
+"""The options that say how to read a screen, which `learn` and `plan` share."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from knockdag.screen import Screen
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+FILE = click.Path(path_type=Path)
+
+# Where an option of Python is not spelled as it is here.
+_FLAGS = {"aliases": "--alias", "nodes": "--names"}
+
+
+def together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def list_option(*flags: str, metavar: str, help: str) -> Decorator:
+    """An option that may be repeated, or hold several names with commas between them."""
+
+    def split(context: object, parameter: object, values: tuple[str, ...]) -> list[str] | None:
+        return [name for value in values for name in re.split(r",(?! )", value)] or None
+
+    return click.option(*flags, metavar=f"{metavar},...", multiple=True, callback=split, help=help)
+
+
+reading_options = together(
+    click.argument("data", nargs=-1, type=FILE),
+    click.option("--targets", metavar="COLUMN", help="The column of labels such as A or A+B."),
+    list_option("--control", metavar="LABEL", help="The controls' labels or files; * is any text."),
+    list_option("--batch", metavar="COLUMN", help="Compare regimes only within a batch."),
+    list_option("--setting", metavar="COLUMN", help="Tells interventions on one target apart."),
+    list_option("--indicators", metavar="FORM", help="Columns of 0 and 1, such as 'do_*'."),
+    click.option("--design", type=FILE, help="A table that gives each file's target."),
+    click.option("--diagonal", is_flag=True, help="Row k of each file targets variable k."),
+    list_option("--variables", "--nodes", metavar="NAME", help="The nodes, or the word 'targets'."),
+    click.option("--variables-from", type=FILE, help="A list of the nodes, or a table of them."),
+    list_option("--exclude", metavar="NAME", help="Columns that are not nodes."),
+    click.option(
+        "--transform",
+        type=click.Choice(["log", "log1p", "library-size", "log-normalize"]),
+        metavar="NAME",
+        help="log, log1p, library-size, or log-normalize for raw counts.",
+    ),
+    click.option("--separator", metavar="TEXT", help="What joins two targets, besides +."),
+    click.option("--pattern", multiple=True, help="The form of a label: 'lib_{target}_{guide}'."),
+    click.option("--alias", multiple=True, metavar="LABEL=NODE", help="What a label means."),
+    list_option("--unassigned", metavar="LABEL", help="Labels whose rows are left out."),
+    click.option(
+        "--guides",
+        type=click.Choice(["pool", "separate"]),
+        default="pool",
+        help="Whether one target's guides are one regime (the default).",
+    ),
+    click.option("--sd", type=FILE, help="Standard deviations, where DATA holds means."),
+    click.option("--counts", metavar="COLUMN|N", help="The number of rows behind each mean."),
+    click.option("--layer", metavar="NAME", help="The layer of an AnnData, or 'raw'."),
+    click.option("--names", metavar="COLUMN", help="The column of var that names the variables."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--encoding", default="utf-8", metavar="NAME", help="Of text files; UTF-8."),
+)
+
+
+def read(data: tuple[Path, ...], options: dict[str, Any]) -> Screen:
+    """The screen that a command's arguments describe."""
+    from knockdag.readers import MetadataWarning, read_screen
+    from knockdag.readers.options import Reading
+
+    if not data and options["design"] is None:
+        raise click.UsageError("give DATA: one or more files, or a folder")
+    if options["variables"] and options["variables_from"]:
+        raise click.UsageError("give --variables or --variables-from, not both")
+    variables = options["variables_from"] or options["variables"]
+    counts = options["counts"]
+    given = options | {
+        "variables": "targets" if variables == ["targets"] else variables,
+        "aliases": dict(map(_alias, options["alias"])),
+        "nodes": options["names"],
+        "counts": int(counts) if counts and counts.isdecimal() else counts,
+        "pattern": list(options["pattern"]) or None,
+    }
+    names = [field.name for field in dataclasses.fields(Reading)]
+    with warnings.catch_warnings(), options_as_flags(names):
+        warnings.simplefilter("ignore", MetadataWarning)  # The design, which is printed, says it.
+        return read_screen(
+            data[0] if len(data) == 1 else list(data) or None,
+            **{name: given[name] for name in names if name in given},
+        )
+
+
+@contextlib.contextmanager
+def options_as_flags(names: list[str]) -> Iterator[None]:
+    """Spell the options in an error as the command line does."""
+    from knockdag.support.checks import InputError
+
+    try:
+        yield
+    except (InputError, MemoryError) as error:
+        option = re.compile(rf"(?<![\w'])({'|'.join(names)})=(?=[ ,;]|$)")
+        message = option.sub(lambda found: _FLAGS.get(found[1], f"--{found[1]}"), str(error))
+        raise click.ClickException(" ".join(message.split("\n")) or "out of memory") from error
+
+
+def _alias(text: str) -> tuple[str, list[str]]:
+    label, sign, meaning = text.rpartition("=")
+    if not sign or not label or not meaning:
+        raise click.BadParameter(f"{text!r} is not LABEL=NODE", param_hint="--alias")
+    return label, meaning.split(",")
