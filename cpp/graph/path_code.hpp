@@ -15,7 +15,7 @@ namespace knockdag {
 // all, the rank is below k with a chance of at most L / 2^60 (Schwartz and Zippel).
 class PathCode {
  public:
-  static constexpr std::size_t kMostPaths = 8;
+  static constexpr std::size_t kMostPaths = 16;
 
   explicit PathCode(std::size_t k) : k_(k) {}
 

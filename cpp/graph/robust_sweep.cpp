@@ -41,7 +41,9 @@ void RobustSweep::sweep(Node source, std::size_t k, bool first_only) {
   for (const Node node : visited_) states_[node] = {states_[node].inbox};
   visited_.clear();
   found_.clear();
-  if (dag_.successors(source).size() < k) return;
+  const std::size_t nchildren = dag_.successors(source).size();
+  const auto nlater = static_cast<std::size_t>(dag_.nnodes() - 1 - source);
+  if (nchildren < k || nchildren == nlater) return;
 
   if (k != k_) {
     code_.reset();
@@ -50,11 +52,9 @@ void RobustSweep::sweep(Node source, std::size_t k, bool first_only) {
   if (code_) code_->reset(dag_.nnodes());
   source_ = source;
   k_ = k;
-  Node last_child = 0;
   for (const Node child : dag_.successors(source)) {
     states_[child].kind = Kind::kChild;
     queue_.insert(child);
-    last_child = std::max(last_child, child);
   }
 
   std::size_t next_check = 16, found_at_check = 0;
@@ -70,7 +70,7 @@ void RobustSweep::sweep(Node source, std::size_t k, bool first_only) {
     if (visited_.size() < next_check) return true;
     next_check *= 2;
     context_.poll();
-    const bool stalled = found_.size() == found_at_check && node >= last_child;
+    const bool stalled = found_.size() == found_at_check;
     found_at_check = found_.size();
     return !stalled || can_go_on();
   });
@@ -126,8 +126,12 @@ std::size_t RobustSweep::keep_distinct(Node* tokens, std::uint32_t& count) {
 bool RobustSweep::can_go_on() {
   scratch_.clear();
   queue_.for_each([&](Node node) {
-    const NodeRange tokens = tokens_at(node);
-    scratch_.insert(scratch_.end(), tokens.begin(), tokens.end());
+    if (states_[node].kind != Kind::kChild) {
+      const NodeRange tokens = tokens_at(node);
+      scratch_.insert(scratch_.end(), tokens.begin(), tokens.end());
+    } else if (!dag_.successors(node).empty()) {
+      scratch_.push_back(node);
+    }
   });
   auto count = static_cast<std::uint32_t>(scratch_.size());
   if (keep_distinct(scratch_.data(), count) >= k_) return true;

@@ -55,7 +55,7 @@ def test_small_graphs_match_brute_force(seed):
 
 @pytest.mark.parametrize(
     ("nnodes", "density", "reach"),
-    [(70, 0.15, None), (55, 0.55, None), (70, 0.55, 7), (60, 0.8, 13)],
+    [(70, 0.15, None), (55, 0.55, None), (70, 0.55, 7), (60, 0.9, 22)],
 )
 def test_every_k_matches_maximum_flow(nnodes, density, reach):
     matrix = random_dag(nnodes, nnodes, density, reach=reach)
@@ -67,7 +67,7 @@ def test_every_k_matches_maximum_flow(nnodes, density, reach):
     assert list(map(len, kd.min_vertex_cuts(matrix, pairs))) == counts[counts > 0].tolist()
 
 
-@pytest.mark.parametrize(("density", "reach"), [(0.03, None), (0.5, 8), (0.2, 25)])
+@pytest.mark.parametrize(("density", "reach"), [(0.03, None), (0.5, 8), (0.2, 25), (0.3, 70)])
 def test_the_robust_closure_matches_the_cuts_of_larger_graphs(density, reach):
     matrix = random_dag(1, 300, density, reach=reach)
     below = reachable(matrix)

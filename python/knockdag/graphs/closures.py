@@ -56,7 +56,7 @@ def robust_closure(g: Any, k: int, *, threads: int | None = None) -> Any:
 
     Notes
     -----
-    Every added arc is certain. For k from 3 to 8, the chance that any is missed is at most
+    Every added arc is certain. For k from 3 to 16, the chance that any is missed is at most
     A * L / 2**60, for A added arcs and L nodes on k paths: below 1e-8 for ten million arcs and
     paths of 100 nodes. For every other k there is no such chance.
 
