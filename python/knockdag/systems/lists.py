@@ -130,6 +130,8 @@ def _find_table(text: str, is_header: Callable[[list[str]], bool]) -> _Table | N
     for separator in _SEPARATORS:
         lines = _split(text, separator)
         for _, cells in itertools.islice(lines, _LONGEST_TITLE):
+            if separator == " " and cells[0] == "#":
+                del cells[0]  # The header is written as a comment.
             if is_header(names := [cell.lstrip("# ").casefold() for cell in cells]):
                 return _Table(names, dict(_body(lines, cells)))
     return None

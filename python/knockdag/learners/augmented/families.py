@@ -21,6 +21,9 @@ class Fit(NamedTuple):
     def statistic(self) -> np.ndarray:
         return abs(self.weights) / self.stderr
 
+    def take(self, chosen: np.ndarray) -> Fit:
+        return Fit(self.weights[chosen], self.stderr[chosen], self.df)
+
 
 class Family:
     """A node and some other variables, free of the interventions on that node."""

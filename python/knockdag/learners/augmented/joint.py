@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Collection, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -126,7 +126,7 @@ def _indicator_columns(
     targets = np.arange(len(index))
     if hasattr(indicators, "columns"):
         targets = np.array([index[node] for node in NodeIndex(indicators.columns)], int)
-    elif not isinstance(indicators, np.ndarray) and isinstance(next(iter(indicators), None), Set):
+    elif isinstance(indicators, Collection) and isinstance(next(iter(indicators), None), Set):
         indicators = _flags_of_sets(list(indicators), index)
     flags = np.asarray(indicators)
     if flags.shape != (nrows, len(targets)):

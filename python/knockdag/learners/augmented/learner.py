@@ -30,7 +30,8 @@ def augmented(
     """Learn a linear model's graph from randomised interventions, by Korb and Nyberg's Theorem 3.
 
     X -> Y exactly when X is correlated with the indicator of Y, given the other nodes and
-    indicators. Paths may cancel, and interventions may be imperfect; hidden causes must be absent.
+    indicators. Paths may cancel, and interventions may be imperfect; hidden causes must be absent,
+    and an arc that shows signs of one is unresolved.
     Arcs into a node without an indicator rest on conditional independence, and may be undirected.
 
     Parameters
@@ -86,6 +87,10 @@ def augmented(
         pairs=verdicts.table(),
         other_pairs=tests,
         feedback=feedback,
+        confounded=frozenset(
+            frozenset(joint.nodes[node] for node in pair)
+            for pair in np.argwhere(verdicts.evidence == partial.CONFOUNDED)
+        ),
         unmoved=frozenset(joint.nodes[node] for node in unmoved),
         notes=tuple(_notes(joint, tests, verdicts)),
     )

@@ -18,8 +18,11 @@ EVIDENCE = (
     "regression on the rows in which the target was left alone",
     "a dependence given all other nodes, which no arc accounts for",
     "a partial correlation with an indicator, and a regression that confirms the loop it closes",
+    "a partial correlation with an indicator, for which a hidden cause may account",
 )
-BY_INDICATOR, BY_INDEPENDENCE, BY_REGRESSION, UNEXPLAINED, ON_LOOP = range(len(EVIDENCE))
+BY_INDICATOR, BY_INDEPENDENCE, BY_REGRESSION, UNEXPLAINED, ON_LOOP, CONFOUNDED = range(
+    len(EVIDENCE)
+)
 
 _LEAST_PIVOT = 1e-13
 _DESIGN_LEVEL = 0.01

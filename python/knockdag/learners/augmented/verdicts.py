@@ -63,16 +63,30 @@ class Verdicts:
         backward = self._weakest_of_loops(candidates)
         candidates[backward] = False
         for node in np.flatnonzero(candidates.any(axis=0)):
-            parents = np.flatnonzero(candidates[:, node])
-            fit = self._family(node, parents).fit()
-            agrees = abs(fit.weights - tests.implied[parents, node]) < 2 * fit.stderr
-            kept = self._is_significant(fit, count) | agrees
-            self._accept(parents[kept], node, Status.INFERRED, partial.BY_INDICATOR)
-            self._estimate(node, fit if kept.all() else None)
+            self._settle_parents(node, np.flatnonzero(candidates[:, node]), count)
         closing = [arc for arc in zip(*backward, strict=True) if self._is_cause(*arc, count)]
         for tail, head in closing:
             self._accept(tail, head, Status.INFERRED, partial.ON_LOOP)
-        self._effect[:, on_loops(self.selected) >= 0] = np.nan  # Regression is biased there.
+        # Regression is biased on a loop, and looks as it does under a hidden cause.
+        looped = on_loops(self.selected) >= 0
+        self._effect[:, looped] = np.nan
+        cleared = (self.evidence == partial.CONFOUNDED) & looped
+        self.status[cleared], self.evidence[cleared] = Status.INFERRED, partial.BY_INDICATOR
+
+    def _settle_parents(self, node: int, candidates: np.ndarray, ntests: int) -> None:
+        joint, count = self._joint, len(candidates)
+        levers = np.flatnonzero(np.isin(joint.targets, candidates))
+        family = self._family(node, np.r_[candidates, len(joint.nodes) + levers])
+        chosen = np.arange(count + len(levers)) < count
+        fit = family.fit(chosen).take(chosen)
+        agrees = abs(fit.weights - self._tests.implied[candidates, node]) < 2 * fit.stderr
+        chosen[:count] = self._is_significant(fit, ntests) | agrees
+        self._accept(candidates[chosen[:count]], node, Status.INFERRED, partial.BY_INDICATOR)
+        self._estimate(node, fit if chosen[:count].all() else family.fit(chosen).take(chosen))
+        # Once a parent is known, its indicator says nothing more, unless they share a hidden cause.
+        chosen[count:] = self.selected[joint.targets[levers], node]
+        telling = self._is_significant(family.fit(chosen), ntests)[count:]
+        self._accept(joint.targets[levers[telling]], node, Status.UNRESOLVED, partial.CONFOUNDED)
 
     def _weakest_of_loops(self, arcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The arcs that close loops, when those with larger total effects are taken first.
@@ -101,8 +115,9 @@ class Verdicts:
         indicated, others = self._tests.indicated, np.flatnonzero(~self._tests.indicated)
         known, count = sparse.csr_array(self.selected, dtype=float), self._dependent.sum()
         doubtful = np.zeros_like(self.selected)
+        married = (known @ known.T).toarray() > 0  # A common child can cancel a dependence.
         for node in others:
-            candidates = self._dependent[:, node].copy()
+            candidates = self._dependent[:, node] | married[node]
             candidates[breadth_first_order(known, node, return_predecessors=False)] = False
             self.evidence[candidates, node] = partial.BY_INDEPENDENCE
             for other in np.flatnonzero(candidates & indicated):
