@@ -15,6 +15,7 @@ _COMMANDS = {
     "run": "Run k-RIC on a model file, and score it against the model.",
     "learn": "Learn a graph from a recorded screen.",
     "plan": "Propose the next experiments for a screen.",
+    "check": "Check p-values by testing controls against controls.",
     "reproduce": "Redraw the figures of the papers.",
 }
 

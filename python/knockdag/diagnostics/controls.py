@@ -67,9 +67,10 @@ class ControlCheck:
         return pd.DataFrame(self._levels(), columns=["level", "allowed", "found", "too_many"])
 
     def __repr__(self) -> str:
+        sizes = " to ".join(f"{size:,}" for size in sorted({self.sizes.min(), self.sizes.max()}))
         lines = [
-            f"{len(self.sizes):,} fake targets of {self.sizes.min():,} to {self.sizes.max():,} "
-            f"rows, drawn from {self.ncontrols:,} controls: {self.ntests:,} tests",
+            f"{len(self.sizes):,} fake targets of {sizes} rows, "
+            f"drawn from {self.ncontrols:,} controls: {self.ntests:,} tests",
             f"{'level':>10}{'allowed':>12}{'found':>10}",
         ]
         for level, expected, found, too_many in self._levels():
