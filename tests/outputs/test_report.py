@@ -6,7 +6,7 @@ import pytest
 import knockdag as kd
 from knockdag.outputs import write_report
 from tests.outputs.browser import Browser
-from tests.results.made_up import discovery
+from tests.results.made_up import CHAIN, discovery
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +72,12 @@ def test_thousands_of_nodes_are_searched_sorted_and_paged(page):
 
 def test_a_result_without_arcs_has_a_page(page):
     assert page(discovery("a", {})).texts("#node-count") == ["a: 0 in, 0 out"]
+
+
+def test_the_plan_and_the_regimes_are_listed(page):
+    found = kd.kric(CHAIN, k=1, value=0)
+    plan = kd.plan(found, k=2)
+    browser = page(found, plan=plan, truth=CHAIN)
+    assert browser.texts("#plan p") == [plan.message]
+    assert browser.texts("#plan td:nth-child(2)") == ["a+b"]
+    assert "do(a=0)" in browser.texts("#design td")

@@ -51,18 +51,21 @@ def command(model: Path, outputs: tuple[Path, ...], **options: Any) -> None:
     \b
       knockdag run network.json -k 4 -o arcs.csv -o graph.svg
     """
-    import knockdag as kd
+    from knockdag.graphs import required_cardinality
+    from knockdag.learners.active import kric
     from knockdag.outputs import RESULT_SUFFIXES, check_destination, write_result
+    from knockdag.results import compare
+    from knockdag.systems import load_model
 
     inputs = [model, model.with_name(model.name.replace(".edges.", ".nodes."))]
     for path in outputs:
         check_destination(path, inputs=inputs, suffixes=RESULT_SUFFIXES)
-    system = kd.load_model(model, seed=options["seed"])
+    system = load_model(model, seed=options["seed"])
     given = {name: value for name, value in options.items() if value is not None}
-    found = kd.kric(system, keep_rows=options["test"] == "distribution", **given)
+    found = kric(system, keep_rows=options["test"] == "distribution", **given)
     click.echo(found.summary(), err=True)
-    click.echo(f"Against the model: {kd.compare(found, system)}", err=True)
-    if options["k"] < (needed := kd.required_cardinality(system.weights)):
+    click.echo(f"Against the model: {compare(found, system)}", err=True)
+    if options["k"] < (needed := required_cardinality(system.weights)):
         click.echo(f"Ruling out every indirect arc of this model takes -k {needed}.", err=True)
     for output in outputs or [None]:
         write_result(found, output, truth=system)

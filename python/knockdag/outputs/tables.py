@@ -40,11 +40,9 @@ def write_table(
 
 
 def cell_text(value: Any) -> str:
-    """A label, a set of labels or a tuple of arcs, as a person would write it."""
+    """A label or a set of labels, as a person would write it."""
     if isinstance(value, Set):
         return joined(value)
-    if isinstance(value, tuple) and all(isinstance(arc, tuple) and len(arc) == 2 for arc in value):
-        return "; ".join(f"{source} -> {target}" for source, target in value)
     return "" if value is None or value != value else str(value)
 
 

@@ -209,7 +209,7 @@ class Discovery:
         node : label, optional
             Draw only the nodes within `steps` arcs of this one.
         max_arcs : int
-            The most arcs to draw. Of a larger graph, the neighbourhood of the busiest node is
+            The most arcs to draw. Of a larger graph, the neighbourhood of a hub is
             drawn, and the title says so.
         ax : matplotlib Axes, optional
             By default, a new figure of a fitting size. Save it with `ax.figure.savefig`.
