@@ -172,8 +172,7 @@ void bind_order(py::module_& module) {
         auto found = without_gil(1, [&](const Context& context) {
           return search_order(regressions, std::move(start), precedences, context);
         });
-        return std::make_pair(to_array(std::move(found.order)),
-                              to_array(std::move(found.is_parent)));
+        return std::make_pair(to_array(std::move(found.order)), to_array(std::move(found.margins)));
       },
       arg("candidates"), arg("total"), arg("targeted"), arg("targeted_df"), arg("required"),
       arg("losses"), arg("price"), arg("order"), arg("earlier"), arg("later"), arg("costs"));
@@ -185,7 +184,7 @@ void bind_equations(py::module_& module) {
       "fit_equations",
       [](const Lists& candidates, const Array<double>& within, const Array<double>& losses,
          const Array<double>& shifts, const Array<double>& signals, const Array<double>& weights,
-         const Array<bool>& between_only, const Array<double>& prices,
+         const Array<bool>& between_only, const Array<double>& ridges, const Array<double>& prices,
          const Array<std::uint8_t>& roles, int threads) {
         require(shifts.ndim() == 2 && shifts.shape(1) > 0, "the shifts must be nodes x regimes");
         const Blocks blocks = to_blocks(candidates, shifts.shape(0));
@@ -199,6 +198,7 @@ void bind_equations(py::module_& module) {
                                 sized(signals, shifts.size()),
                                 sized(weights, blocks.nnodes() * nregimes),
                                 sized(between_only, count),
+                                sized(ridges, count),
                                 sized(prices, count * kRoles),
                                 starts.data()};
         require(starts.size() == count, "each candidate needs a role");
@@ -210,7 +210,8 @@ void bind_equations(py::module_& module) {
             to_array(std::move(found.residuals)), to_array(std::move(found.leverages)));
       },
       arg("candidates"), arg("within"), arg("losses"), arg("shifts"), arg("signals"),
-      arg("weights"), arg("between_only"), arg("prices"), arg("roles"), arg("threads"));
+      arg("weights"), arg("between_only"), arg("ridges"), arg("prices"), arg("roles"),
+      arg("threads"));
   module.def(
       "routes_from",
       [](const Lists& children, const Array<Node>& sources, const Lists& held, int threads) {

@@ -92,6 +92,7 @@ void fit(const Evidence& evidence, Node node, Design& design, Equations& out) {
     out.estimates[(first + slot) * kEstimates + kInformation] = scatter[value * (side + 1)] +
                                                                 scatter[noise * (side + 1)] -
                                                                 2 * scatter[value * side + noise];
+    scatter[noise * (side + 1)] += evidence.ridges[first + slot];
   }
   const Loss& loss = evidence.losses[node];
   RoleSearch search(std::move(scatter), count, loss, evidence.prices + first * kRoles);

@@ -21,6 +21,7 @@ struct Evidence {
   const double* signals;      // The part of each shift that is taken to be more than noise.
   const double* weights;      // Of a response's mean, in rows; 0 where the regime targets it.
   const bool* between_only;   // For each candidate: its rows say nothing about its effect.
+  const double* ridges;       // For each candidate: the prior precision of its bias, in rows.
   const double* prices;       // kRoles for each candidate.
   const std::uint8_t* roles;  // For each candidate: where the search starts.
 };

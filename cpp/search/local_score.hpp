@@ -28,6 +28,7 @@ struct Regressions {
 struct Family {
   double cost;
   CandidateSet parents;
+  CandidateSet wanted;  // The other candidates that would be worth their price.
 };
 
 // Remembers each answer, since an order search asks the same questions again and again.
@@ -36,17 +37,23 @@ class LocalScore {
   explicit LocalScore(const Regressions& regressions)
       : regressions_(regressions), known_(regressions.blocks.nnodes()) {}
 
-  Family best(Node node, const CandidateSet& allowed);
+  // Selection starts from the parents in `near`, which is the answer for a similar set.
+  Family best(Node node, const CandidateSet& allowed, const Family& near);
+  Family select(Node node, const CandidateSet& allowed, const CandidateSet& start = {});
+
+  // A count of the arithmetic done so far, which unlike a clock is the same on every run.
+  double effort() const { return effort_; }
 
  private:
-  Family select(Node node, const CandidateSet& allowed);
+  bool prune(Node node);
   double gain_when_targeted(Node node) const;
 
   const Regressions& regressions_;
   std::vector<std::unordered_map<CandidateSet, Family>> known_;
-  Stepwise stepwise_;
-  std::vector<double> diagonal_;
+  Stepwise stepwise_, pruning_;
+  std::vector<double> diagonal_, response_;
   std::vector<int> allowed_, kept_;
+  double effort_ = 0;
 };
 
 }  // namespace knockdag

@@ -1,13 +1,17 @@
 #include "search/order_search.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 namespace knockdag {
 namespace {
 
 // Orders that differ by less are equal, so that rounding cannot choose between them.
-constexpr double kProgress = 1e-2;
-constexpr int kMostSweeps = 30;
+constexpr double kProgress = 0.1;
+constexpr int kMostTurns = 4;  // In a row, before one of them must pay.
+// On data that no sparse graph fits, small gains never run out, so the search has a budget.
+constexpr double kEffort = 5e7, kEffortPerNode = 1e6, kMoveShare = 4;
 
 // What changes when a node passes `other`; a slot is a place among the candidates, or -1.
 struct Link {
@@ -28,34 +32,33 @@ class OrderSearch {
         links_(order_.size()),
         allowed_(order_.size()),
         families_(order_.size()),
-        moving_(order_.size()) {
+        moving_(order_.size()),
+        to_move_(order_.size(), true),
+        to_turn_(order_.size(), true) {
     link(precedences);
     for (const Node node : order_) {
       const NodeRange candidates = blocks_.candidates(node);
       for (std::size_t slot = 0; slot < candidates.size(); ++slot) {
         allowed_[node][slot] = !ordered(candidates[slot]) || before(candidates[slot], node);
       }
-      families_[node] = score_.best(node, allowed_[node]);
+      families_[node] = score_.select(node, allowed_[node]);
     }
   }
 
   OrderedGraph run(const Context& context) {
-    for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
-      bool improved = false;
-      for (const Node node : std::vector<Node>(order_)) {
-        context.poll();
-        improved |= reinsert(node);
+    for (turns_ = 1; turns_ <= kMostTurns; ++turns_) {
+      to_turn_.assign(order_.size(), true);
+      // Turns cost more than moves, so they wait until no move helps.
+      while (visit(to_move_, &OrderSearch::reinsert, kMoveShare, context) ||
+             visit(to_turn_, &OrderSearch::turn_arcs_into, 1.0 / turns_, context)) {
       }
-      for (const Node node : std::vector<Node>(order_)) {
-        context.poll();
-        improved |= turn_arcs_into(node);
-      }
-      if (!improved) break;
     }
     OrderedGraph out{order_, {}};
     for (Node node = 0; node < blocks_.nnodes(); ++node) {
-      for (std::size_t slot = 0; slot < blocks_.candidates(node).size(); ++slot) {
-        out.is_parent.push_back(families_[node].parents[slot]);
+      context.poll();
+      const NodeRange candidates = blocks_.candidates(node);
+      for (std::size_t slot = 0; slot < candidates.size(); ++slot) {
+        out.margins.push_back(families_[node].parents[slot] ? margin(candidates[slot], node) : NAN);
       }
     }
     return out;
@@ -69,7 +72,40 @@ class OrderSearch {
   };
 
   bool ordered(Node node) const { return node < blocks_.nnodes(); }
+  double spent() const {
+    return (score_.effort() + effort_) / (kEffort + kEffortPerNode * blocks_.nnodes());
+  }
   bool before(Node a, Node b) const { return place_[a] < place_[b]; }
+
+  // Tries to improve on each pending node, and says whether any was improved.
+  bool visit(std::vector<char>& pending, bool (OrderSearch::*improve)(Node), double share,
+             const Context& context) {
+    bool improved = false;
+    for (const Node node : std::vector<Node>(order_)) {
+      if (spent() > share) break;
+      if (!std::exchange(pending[node], false)) continue;
+      context.poll();
+      improved |= (this->*improve)(node);
+    }
+    return improved;
+  }
+
+  // Keeps the changes made, and marks for another visit the nodes next to any changed family.
+  void commit() {
+    for (const Saved& saved : saved_) {
+      const CandidateSet& parents = families_[saved.node].parents;
+      if (parents == saved.family.parents) continue;
+      to_move_[saved.node] = to_turn_[saved.node] = true;
+      for (const Link& link : links_[saved.node]) {
+        to_move_[link.other] = true;
+        if (link.slot_in_other >= 0 && families_[link.other].parents[link.slot_in_other]) {
+          to_turn_[link.other] = true;
+        }
+        if (link.slot_of_other >= 0 && parents[link.slot_of_other]) to_turn_[link.other] = true;
+      }
+    }
+    saved_.clear();
+  }
 
   void link(const std::vector<Precedence>& precedences) {
     for (const Node node : order_) {
@@ -106,6 +142,7 @@ class OrderSearch {
   // Moves a node to its best place. Only passing a linked node changes the cost.
   bool reinsert(Node node) {
     auto& links = links_[node];
+    effort_ += 100.0 * static_cast<double>(links.size());
     std::sort(links.begin(), links.end(),
               [&](const Link& a, const Link& b) { return before(a.other, b.other); });
     const auto here = std::partition_point(
@@ -114,18 +151,21 @@ class OrderSearch {
     Node destination = place_[node];
     const auto walk = [&](auto first, auto last, double sign) {
       CandidateSet allowed = allowed_[node];
-      double others = 0, own = 0;
+      Family own = families_[node];
+      double others = 0;
       for (; first != last; ++first) {
         others += sign * first->extra_if_after;
         if (first->slot_in_other >= 0) {
           const auto theirs = CandidateSet(allowed_[first->other]).flip(first->slot_in_other);
-          others += score_.best(first->other, theirs).cost - families_[first->other].cost;
+          const Family& now = families_[first->other];
+          others += score_.best(first->other, theirs, now).cost - now.cost;
         }
         if (first->slot_of_other >= 0) {
-          own = score_.best(node, allowed.flip(first->slot_of_other)).cost - families_[node].cost;
+          own = score_.best(node, allowed.flip(first->slot_of_other), own);
         }
-        if (others + own >= best) continue;
-        best = others + own - kProgress;
+        const double change = others + own.cost - families_[node].cost;
+        if (change >= best) continue;
+        best = change - kProgress;
         destination = place_[first->other];
       }
     };
@@ -138,7 +178,7 @@ class OrderSearch {
     } else {
       hoist({order_.begin() + from + 1, order_.begin() + destination + 1}, from, destination);
     }
-    saved_.clear();
+    commit();
     return true;
   }
 
@@ -148,22 +188,20 @@ class OrderSearch {
     const NodeRange candidates = blocks_.candidates(node);
     for (std::size_t slot = 0; slot < candidates.size(); ++slot) {
       if (families_[node].parents[slot] && ordered(candidates[slot])) {
-        improved |= turn(candidates[slot], node, 0, true);
-        saved_.clear();
+        improved |= turn(candidates[slot], node, 0, turns_ - 1);
+        commit();
       }
     }
     return improved;
   }
 
-  // Puts `child` and its ancestors before `parent`. If that costs little, then with `further` the
-  // arcs next to this one are tried from there. Unless `debt` is repaid, all is undone.
-  bool turn(Node parent, Node child, double debt, bool further) {
+  // Puts `child` and its ancestors before `parent`, and undoes that unless keep(change in cost).
+  template <class Keep>
+  bool try_turned(Node parent, Node child, Keep&& keep) {
     const Node first = place_[parent], last = place_[child];
     const std::vector<Node> segment(order_.begin() + first, order_.begin() + last + 1);
     const std::size_t mark = saved_.size();
-    debt += hoist(ancestors_after(child, first), first, last);
-    if (debt < -kProgress) return true;
-    if (further && debt < level_ && turn_around(parent, child, debt)) return true;
+    if (keep(hoist(ancestors_after(child, first), first, last))) return true;
     for (; saved_.size() > mark; saved_.pop_back()) {
       allowed_[saved_.back().node] = saved_.back().allowed;
       families_[saved_.back().node] = saved_.back().family;
@@ -172,14 +210,34 @@ class OrderSearch {
     return false;
   }
 
-  bool turn_around(Node parent, Node child, double debt) {
+  double margin(Node parent, Node child) {
+    double cost = INFINITY;
+    if (!ordered(parent)) return cost;
+    try_turned(parent, child, [&](double change) {
+      cost = change;
+      return false;
+    });
+    return cost;
+  }
+
+  // Keeps a turn that repays `debt`. If it costs little, up to `further` more are tried from there.
+  bool turn(Node parent, Node child, double debt, int further) {
+    return try_turned(parent, child, [&](double change) {
+      debt += change;
+      if (debt < -kProgress) return true;
+      return further > 0 && debt < level_ && spent() < 1.0 / turns_ &&
+             turn_around(parent, child, debt, further - 1);
+    });
+  }
+
+  bool turn_around(Node parent, Node child, double debt, int further) {
     for (const Node end : {parent, child}) {
       for (const Link& link : links_[end]) {
         if (link.other == parent || link.other == child) continue;
         if (link.slot_of_other >= 0 && families_[end].parents[link.slot_of_other]) {
-          if (turn(link.other, end, debt, false)) return true;
+          if (turn(link.other, end, debt, further)) return true;
         } else if (link.slot_in_other >= 0 && families_[link.other].parents[link.slot_in_other]) {
-          if (turn(end, link.other, debt, false)) return true;
+          if (turn(end, link.other, debt, further)) return true;
         }
       }
     }
@@ -216,7 +274,9 @@ class OrderSearch {
       allowed_[node].flip(slot);
     };
     for (const Node node : nodes) moving_[node] = true;
+    effort_ += 8.0 * (last - first);
     for (const Node node : nodes) {
+      effort_ += 20.0 * static_cast<double>(links_[node].size());
       for (const Link& link : links_[node]) {
         if (moving_[link.other] || place_[link.other] < first || before(node, link.other)) continue;
         change -= link.extra_if_after;
@@ -226,7 +286,7 @@ class OrderSearch {
     }
     for (std::size_t at = mark; at < saved_.size(); ++at) {
       const Node node = saved_[at].node;
-      families_[node] = score_.best(node, allowed_[node]);
+      families_[node] = score_.best(node, allowed_[node], families_[node]);
       change += families_[node].cost - saved_[at].family.cost;
     }
     std::stable_partition(order_.begin() + first, order_.begin() + last + 1,
@@ -243,8 +303,10 @@ class OrderSearch {
   std::vector<std::vector<Link>> links_;
   std::vector<CandidateSet> allowed_;
   std::vector<Family> families_;
-  std::vector<char> moving_;
+  std::vector<char> moving_, to_move_, to_turn_;
   std::vector<Saved> saved_;
+  int turns_ = 1;
+  double effort_ = 0;
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 // The causal order under which the nodes' regressions cost least.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "search/local_score.hpp"
@@ -17,7 +16,8 @@ struct Precedence {
 
 struct OrderedGraph {
   std::vector<Node> order;
-  std::vector<std::uint8_t> is_parent;  // For each candidate.
+  // For each candidate: what it would cost to turn its arc round, or NaN if it is no parent.
+  std::vector<double> margins;
 };
 
 // Improves `order` until neither moving one node nor turning one arc round helps. Candidates

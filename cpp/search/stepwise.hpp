@@ -92,6 +92,11 @@ class Stepwise {
     }
   }
 
+  // How far one more regressor would lower the RSS.
+  double gain(int at) const {
+    return left_[at] > negligible_[at] ? shared_[at] * shared_[at] / left_[at] : 0.0;
+  }
+
   const std::vector<int>& chosen() const { return chosen_; }
   double rss() const { return rss_; }
 

@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 # The offsets and entries of compressed rows.
 Lists: TypeAlias = tuple[np.ndarray, np.ndarray]
@@ -60,6 +62,19 @@ class Candidates:
     def carried(self, values: np.ndarray, other: Candidates, fill: float = 0) -> np.ndarray:
         """One value for each of `other`, laid out for these candidates."""
         return np.append(values, np.array(fill, values.dtype))[other.find(self.source, self.target)]
+
+    def matrix(self, values: np.ndarray | None = None) -> sparse.csr_array:
+        """Sources × targets, over all the nodes; by default 1 for each arc."""
+        values = np.ones(len(self)) if values is None else values
+        return sparse.csr_array((values, (self.source, self.target)), (len(self.rank),) * 2)
+
+    def within(self, matrix: sparse.csr_array) -> np.ndarray:
+        """Which candidates have an entry in a sparse matrix."""
+        return self.among(np.column_stack(matrix.nonzero()))
+
+    def loops(self) -> np.ndarray:
+        """A label for each node, which nodes on a common loop share."""
+        return csgraph.connected_components(self.matrix(), connection="strong")[1]
 
     @cached_property
     def sides(self) -> np.ndarray:

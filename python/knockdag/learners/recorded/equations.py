@@ -10,13 +10,14 @@ from knockdag.learners.recorded.candidates import Candidates, strongest
 from knockdag.learners.recorded.misfit import Misfit, estimate_misfit
 from knockdag.learners.recorded.ordering import Ordering
 from knockdag.learners.recorded.problem import Problem
+from knockdag.learners.recorded.robustness import design_effects, has_heavy_tails
 from knockdag.learners.recorded.shifts import CLEAR
 from knockdag.learners.recorded.trust import Role, Trust, link_features
 
 _MOST_ROUNDS = 8
 _MOST_NEW_SUSPECTS = 8
 _MOST_CANDIDATES = 256
-_LEAST_BIAS = 0.3  # In residual standard deviations for one of the source.
+_USUAL_BIAS = 1.0  # In residual standard deviations for one of the source.
 
 
 class Equations:
@@ -27,30 +28,50 @@ class Equations:
     order, which closes a loop. All effects are standardised.
     """
 
-    def __init__(self, problem: Problem, ordering: Ordering) -> None:
+    def __init__(self, problem: Problem, ordering: Ordering, misfit: Misfit) -> None:
         self.problem, self.shifts, self.rank = problem, problem.shifts, ordering.rank
         self.links = ordering.neighbours[ordering.neighbours.source < self.shifts.nmeasured]
         self._within, self.within_df = self._link_scatter(ordering)
         self.losses = problem.losses(self.within_df)
         self.price = problem.price(len(self.links))
-        self.misfit = Misfit()
+        self.misfit, self.close_calls = misfit, ordering.close_calls
         self._required, self._excluded = problem.known, problem.forbidden
-        self.candidates = self.links.plus(*problem.known.T)
-        self.roles = np.full(len(self.candidates), Role.CAUSE, dtype=np.uint8)
         self._rows = self.shifts.counts * ~self.shifts.targeted[: self.shifts.nmeasured]
-        self.weights = self._rows
-
-        # A first fit takes every link for a cause, to measure it.
-        self._fit(np.tile([np.inf, 0, np.inf, np.inf], (len(self.candidates), 1)))
-        first = self.candidates.find(self.links.source, self.links.target)
-        z = self.effect[first] / np.sqrt(self._effect_variance[first])
-        self.correlation = z / np.sqrt(z**2 + self.losses[self.links.target, 0])
-        self._features = link_features(self.links, self.correlation)
-        spread = np.sqrt(self.noise[self.links.target]) * _LEAST_BIAS
-        scale = np.maximum(np.abs(self.effect[first]), spread)
-        self._bias_scale = scale**2 / self.noise[self.links.target]
+        self.weights = misfit.worth(self._rows)
+        self._design = np.ones(len(self.links))
+        self._measure_links()
         self._trust = Trust(self._features.shape[1])
-        self._settle()
+        self._design = np.ones(len(self.links))
+        checkable = problem.scatter.has_rows and len(self.links) > 0
+        heavy = checkable and has_heavy_tails(problem)
+        if not heavy:
+            self._settle()
+        if heavy or (checkable and self.misfit.curvature > 0):
+            self._design = design_effects(problem, self.links, self._within)
+            self._settle()
+
+    def _measure_links(self) -> None:
+        """Find each link's slope, and drop those that rest on the regimes' means against the rows."""
+        links, weights = self.links, self.weights
+        self.candidates, self._bias_scale = links, np.ones(len(links))
+        self.roles = np.full(len(links), Role.CAUSE, dtype=np.uint8)
+        all_causes = np.tile([np.inf, 0, np.inf, np.inf], (len(links), 1))
+        self._fit(all_causes)
+        slope, stderr, information = self.effect, self.stderr, self._information
+        kept = np.ones(len(links), dtype=bool)
+        if self.problem.scatter.has_rows:
+            self.weights = weights * (self.within_df < self.losses[:, 0] / 2)[:, None]
+            self._fit(all_causes)
+            unseen = np.abs(self.effect) < CLEAR * self.stderr
+            kept = ~(unseen & (np.abs(slope - self.effect) > CLEAR * self.stderr))
+            slope, stderr, self.weights = self.effect, self.stderr, weights
+        z = slope / stderr
+        self.correlation = (z / np.sqrt(z**2 + self.losses[links.target, 0]))[kept]
+        self._bias_scale = (slope**2 / self.noise[links.target] + _USUAL_BIAS**2)[kept]
+        self.links, self._information = links[kept], information
+        self._within = self.links.blocks_from(self._within, links)
+        self._features = link_features(self.links, self.correlation)
+        self._replace(self.links.plus(*self.problem.known.T))
 
     def _link_scatter(self, ordering: Ordering) -> tuple[np.ndarray, np.ndarray]:
         scatter = self.problem.scatter
@@ -69,7 +90,6 @@ class Equations:
     def _settle(self) -> None:
         for number in range(_MOST_ROUNDS):
             before, misfit = self.roles, self.misfit
-            grew = self._add_suspects()
             self._fit(self._prices())
             place = self.candidates.find(self.links.source, self.links.target)
             costs = self._contrasts[place, 1:] + self._occam()[place, None] * [0, 0, 1]
@@ -77,8 +97,8 @@ class Equations:
             self._trust.update(self._features[present], costs[present])
             self._reweigh()
             calm = np.allclose(misfit, self.misfit, rtol=0.15, atol=0)
-            clean = (self.roles <= Role.CAUSE).all()
-            if calm and not grew and (number or clean) and np.array_equal(before, self.roles):
+            steady = np.array_equal(before, self.roles) and (number or (before == Role.CAUSE).all())
+            if number + 1 == _MOST_ROUNDS or (not self._add_suspects() and calm and steady):
                 break
 
     def impose(self, required: np.ndarray, excluded: np.ndarray) -> None:
@@ -86,7 +106,8 @@ class Equations:
         self._required = np.vstack([self._required, required])
         self._excluded = np.vstack([self._excluded, excluded])
         room = _MOST_CANDIDATES + 1 - self.candidates.sides
-        self._widen(*required[strongest(required[:, 1], np.zeros(len(required)), room)].T)
+        fitting = required[strongest(required[:, 1], np.zeros(len(required)), room)]
+        self._replace(self.candidates.plus(*fitting.T))
         self._fit(self._prices())
 
     @property
@@ -107,7 +128,9 @@ class Equations:
 
     @property
     def stderr(self) -> np.ndarray:
-        return np.sqrt(self._effect_variance)
+        # The rows decide the effect of a plain cause, so its error grows with theirs.
+        design = self.candidates.carried(self._design, self.links, 1)
+        return np.sqrt(self._effect_variance * np.where(self.roles == Role.BIASED_CAUSE, 1, design))
 
     @property
     def is_link(self) -> np.ndarray:
@@ -123,7 +146,7 @@ class Equations:
         suspect_price = self.shifts.threshold(self.problem.alpha) ** 2
         prices = np.tile([0, suspect_price, np.inf, np.inf], (len(candidates), 1))
         place = candidates.find(self.links.source, self.links.target)
-        prices[place, 1:] = self.price + self._trust.prices(self._features)
+        prices[place, 1:] = self.price * self._design[:, None] + self._trust.prices(self._features)
         prices[:, Role.BIASED_CAUSE] += self._occam()
         prices[candidates.among(self._required), ::2] = np.inf
         prices[candidates.among(self._excluded), 1::2] = np.inf
@@ -139,6 +162,7 @@ class Equations:
             shifts.signal,
             self.weights,
             ~self.is_link,
+            1 / candidates.carried(self._bias_scale, self.links, 1),
             prices,
             self.roles,
             self.problem.threads,
@@ -158,7 +182,10 @@ class Equations:
         """Weigh each regime's mean by what sampling and the misfit leave of its precision."""
         shifts = self.shifts
         used = self.effect * (self.roles & 1)
-        passed_on = self._matrix(used**2) @ shifts.signal**2
+        passed_on = (
+            self._matrix(np.maximum(used**2, (used + self.bias) ** 2) * self.selected)
+            @ shifts.signal**2
+        )
         # A shift that counts as signal still carries its sampling error.
         variance = np.append(shifts.variance, np.zeros(shifts.nnodes - shifts.nmeasured))
         loose = np.where(self.is_link, self.bias, used) ** 2 * variance[self.candidates.source]
@@ -170,7 +197,7 @@ class Equations:
             noise += gaps[: shifts.nmeasured] + self._matrix(used**2) @ gaps
         sampling = noise / self._rows.clip(1e-100)
         usable = (self._rows > 0) & (self._leverages < 0.9) & ~shifts.constant[:, None]
-        spread = np.broadcast_to(shifts.variance[:, None], usable.shape)
+        spread = np.broadcast_to(self.noise[:, None], usable.shape)
         self.misfit = estimate_misfit(
             self.residuals[usable] ** 2 / (1 - self._leverages[usable]),
             sampling[usable],
@@ -190,15 +217,9 @@ class Equations:
         terms = self._within * bias[first[target] + row] * bias[first[target] + column]
         return self.noise + np.bincount(target, terms).clip(0) / self.within_df.clip(1)
 
-    def inflation(self) -> np.ndarray:
-        """For each lever, the factor by which drift widens the error of its comparison."""
-        sizes, levers = self.shifts.sizes.clip(1), self.shifts.levers
-        sampling = 1 / sizes[levers.base] + 1 / sizes[levers.moved]
-        return np.sqrt(1 + 2 * self.misfit.drift / sampling)[:, None]
-
     def _add_suspects(self) -> bool:
         shifts, levers, old = self.shifts, self.shifts.levers, self.candidates
-        changed = np.abs(shifts.lever_z) > shifts.threshold(self.problem.alpha) * self.inflation()
+        changed = np.abs(self.misfit.lever_z(shifts)) > shifts.threshold(self.problem.alpha)
         lever, target = np.nonzero(changed)
         source, moved = levers.source[lever], levers.moved[lever]
         precision = self.weights[target, moved] / self.noise[target]
@@ -207,10 +228,10 @@ class Equations:
         new = (z > CLEAR) & (old.find(source, target) < 0) & (forbidden.find(source, target) < 0)
         room = np.minimum(_MOST_CANDIDATES + 1 - old.sides, _MOST_NEW_SUSPECTS)
         chosen = np.flatnonzero(new)[strongest(target[new], z[new], room)]
-        self._widen(source[chosen], target[chosen])
+        self._replace(old.plus(source[chosen], target[chosen]))
         return len(chosen) > 0
 
-    def _widen(self, source: np.ndarray, target: np.ndarray) -> None:
-        old, self.candidates = self.candidates, self.candidates.plus(source, target)
+    def _replace(self, candidates: Candidates) -> None:
+        old, self.candidates = self.candidates, candidates
         self.roles = self.candidates.carried(self.roles, old)
         self._information = self.candidates.carried(self._information, old)

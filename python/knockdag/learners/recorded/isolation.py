@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from knockdag.learners.recorded.equations import Equations
 from knockdag.learners.recorded.shifts import CLEAR, Shifts, z_for
 
 _BY_DETOUR = 2
-_MOST_ROUNDS = 3
+_MOST_ROUNDS = 4
 
 
 class Tests(NamedTuple):
@@ -26,7 +28,11 @@ class Tests(NamedTuple):
 
 
 class Isolation:
-    """The levers that moved their source while the regime's other targets stayed where they were."""
+    """The levers under which the regime's other targets stayed where they were.
+
+    A change counts even if the source's measured level did not move, since an inhibitor or a
+    frameshift can leave it as it was. No change counts against an arc only if it did move.
+    """
 
     def __init__(self, equations: Equations) -> None:
         self.equations, self.shifts = equations, equations.shifts
@@ -35,11 +41,12 @@ class Isolation:
         measured = held.col < shifts.nmeasured
         lever, node = held.row[measured], held.col[measured]
         slipped = lever[np.abs(shifts.z[levers.row[lever], node]) > CLEAR]
-        usable = levers.isolates & shifts.lever_moved
+        usable = levers.isolates.copy()
         usable[slipped] = False
         self.usable = usable
         self._held = as_lists(held.row, held.col, len(usable))
-        self._inflation = equations.inflation()
+        self._inflation = equations.misfit.inflation(shifts)
+        self._z = equations.misfit.lever_z(shifts)
 
     def routes(self, arcs: Candidates) -> np.ndarray:
         """Levers × measured nodes: how these arcs lead there from the source, as bits."""
@@ -58,14 +65,14 @@ class Isolation:
         arc, lever, target = pairs.row, pairs.col, arcs.target[pairs.row]
         row, source, moved = levers.row[lever], levers.source[lever], levers.moved[lever]
         step = shifts.shift[source, moved] - shifts.shift[source, levers.base[lever]]
-        step = np.where(step == 0, np.nan, step) * shifts.unit[target]
+        step = np.where(shifts.lever_moved[lever] & (step != 0), step, np.nan) * shifts.unit[target]
         inflation = self._inflation[lever, 0]
         stderr = shifts.changes.stderr[row, target] * inflation / np.abs(step)
-        z = shifts.changes.z[row, target] / inflation
+        z = np.where(np.isnan(shifts.changes.z[row, target]), np.nan, self._z[lever, target])
         alone = (self.routes(graph)[lever, target] & _BY_DETOUR == 0) & np.isfinite(z)
         alone = np.flatnonzero(alone & ~shifts.targeted[target, moved])
         # The clearest change decides or, failing any, the most precise test.
-        merit = np.where(np.abs(z) > CLEAR, np.abs(z), -stderr)
+        merit = np.where(np.abs(z) > CLEAR, np.abs(z), -np.nan_to_num(stderr, nan=np.inf))
         best = alone[strongest(arc[alone], merit[alone], 1)]
         found = np.full((4, len(arcs)), np.nan)
         found[0] = -1
@@ -103,19 +110,45 @@ class Isolation:
         """Changes that no route explains, less those that a nearer one of them would."""
         shifts, problem = self.shifts, self.equations.problem
         # Suspects have had a chance at the full level; this one takes what is left of it.
-        changed = np.abs(shifts.lever_z) > shifts.threshold(problem.alpha / 5) * self._inflation
+        changed = np.abs(self._z) > shifts.threshold(problem.alpha / 5)
         lever, target = np.nonzero(changed & (self.routes(arcs) == 0) & self.usable[:, None])
         source = shifts.levers.source[lever]
-        banned = removed.plus(*problem.forbidden.T)
-        allowed = banned.find(source, target) < 0
+        allowed = removed.plus(*problem.forbidden.T).find(source, target) < 0
         lever, source, target = lever[allowed], source[allowed], target[allowed]
-        if len(lever):
-            nearest = self.routes(arcs.plus(source, target))[lever, target] & _BY_DETOUR == 0
-            # Where changes only explain each other, a source's strongest one goes first.
-            if not nearest.any():
-                nearest = strongest(source, np.abs(shifts.lever_z[lever, target]), 1)
-            source, target = source[nearest], target[nearest]
-        return np.column_stack([source, target])
+        if not len(lever):
+            return np.zeros((0, 2), dtype=np.intp)
+        # The last sources go first, and each tries its earliest targets first; in a loop, the
+        # one that changed most.
+        loop = arcs.loops()
+        depth = np.full(len(loop), len(loop))
+        np.minimum.at(depth, loop, arcs.rank)
+        order = np.lexsort(
+            (-np.abs(self._z[lever, target]), depth[loop[target]], lever, -arcs.rank[source])
+        )
+        children = defaultdict(list)
+        for start, end in zip(arcs.source.tolist(), arcs.target.tolist(), strict=True):
+            children[start].append(end)
+        offsets, held = self._held
+        missed = []
+        for number, places in itertools.groupby(order.tolist(), lever.__getitem__):
+            start = int(shifts.levers.source[number])
+            reached = set(held[offsets[number] : offsets[number + 1]].tolist())
+            _spread(children, start, reached)
+            for end in target[list(places)].tolist():
+                if end not in reached:
+                    children[start].append(end)
+                    missed.append((start, end))
+                    _spread(children, end, reached)
+        return np.array(missed, dtype=np.intp).reshape(-1, 2)
+
+
+def _spread(children: dict[int, list[int]], start: int, reached: set[int]) -> None:
+    waiting = [start]
+    reached.add(start)
+    while waiting:
+        new = set(children[waiting.pop()]) - reached
+        reached |= new
+        waiting += new
 
 
 def unmoved_nodes(shifts: Shifts, alpha: float) -> np.ndarray:

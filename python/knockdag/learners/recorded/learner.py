@@ -10,6 +10,7 @@ import numpy as np
 
 from knockdag.changes import ChangeTest
 from knockdag.learners.recorded.equations import Equations
+from knockdag.learners.recorded.misfit import Misfit
 from knockdag.learners.recorded.ordering import MOST_PARENTS, OrderSearch
 from knockdag.learners.recorded.problem import Problem
 from knockdag.learners.recorded.scatter import Scatter
@@ -93,7 +94,7 @@ def learn(
     one_of("evidence", evidence, ("all", "interventions"))
     alpha, threads = probability("alpha", alpha), thread_count(threads)
     bootstrap, rng = whole_number("bootstrap", bootstrap, 0), generator(seed)
-    screen = read_screen(data, targets, threads=threads, **reading)
+    screen = read_screen(data, targets, threads=threads, progress=progress, **reading)
     options = {"alpha": alpha, "test": test, "known": list(known), "forbidden": list(forbidden)}
     if bootstrap:
         check_resampling(screen)
@@ -129,13 +130,19 @@ def _fit(
         shifts = Shifts(screen, test, threads)
         problem = Problem(shifts, Scatter(shifts, threads), alpha, *constraints, threads)
         bar.update()
-        ordering = OrderSearch(problem, shifts.sizes, np.ones(1)).run()
+        equations = _equations(problem, shifts.sizes, Misfit())
         bar.update()
-        equations = Equations(problem, ordering)
+        # The search took the regimes' means at face value; if they drift, it must run again.
+        if equations.misfit.drift * np.median(shifts.sizes) > 1:
+            equations = _equations(problem, np.median(equations.weights, axis=0), equations.misfit)
         bar.update()
         found = discovery_of(Verdicts(equations))
         bar.update()
     return found
+
+
+def _equations(problem: Problem, weights: np.ndarray, misfit: Misfit) -> Equations:
+    return Equations(problem, OrderSearch(problem, weights, misfit).run(), misfit)
 
 
 def _constraints(

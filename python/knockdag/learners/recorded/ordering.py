@@ -8,6 +8,7 @@ import numpy as np
 
 from knockdag import _core
 from knockdag.learners.recorded.candidates import Candidates, as_lists, strongest
+from knockdag.learners.recorded.misfit import Misfit
 from knockdag.learners.recorded.problem import Problem
 
 MOST_PARENTS = 100
@@ -17,6 +18,8 @@ _ALL_PAIRS_UP_TO = 24
 _MOST_ROUNDS = 6
 _PROPOSAL_SHARE = 0.7  # Of the price of an arc: what a candidate needs.
 _REQUIRED = 1e12
+_TAILS = 6  # Degrees of freedom of a z-score, so that no one change outweighs the rest.
+_DECISIVE = 2.0  # Minus twice a log-likelihood ratio: odds of about 3 to 1.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +32,14 @@ class Ordering:
     rank: np.ndarray
     neighbours: Candidates
     within: np.ndarray
+    close_calls: np.ndarray  # The arcs that fit about as well the other way round.
 
 
 class OrderSearch:
     """Alternates between proposing candidate parents for an order and reordering the nodes."""
 
-    def __init__(self, problem: Problem, weights: np.ndarray, inflation: np.ndarray) -> None:
-        """`weights` are the regimes' worth in rows, and `inflation` divides the levers' z."""
+    def __init__(self, problem: Problem, weights: np.ndarray, misfit: Misfit) -> None:
+        """`weights` are the regimes' worth in rows."""
         self.problem, shifts = problem, problem.shifts
         centred = shifts.shift - (shifts.shift @ weights / weights.sum())[:, None]
         between = np.ascontiguousarray(centred.T) * np.sqrt(weights)[:, None]
@@ -43,8 +47,11 @@ class OrderSearch:
         total += problem.scatter.pooled
         own = as_lists(*np.nonzero(shifts.targeted[: shifts.nmeasured]), shifts.nmeasured)
         self.pooled = total, between, weights, own
-        self.losses = problem.losses(problem.scatter.df)
-        self.precedences = self._precedences(inflation)
+        # Regimes that drift also differ in their covariances, which would sway the directions.
+        # One scatter for all nodes gives equivalent graphs the same score within regimes.
+        self.drifts = misfit.drift > 0
+        self.losses = problem.losses(problem.scatter.df + self.drifts * problem.scatter.targeted_df)
+        self.precedences = self._precedences(misfit.lever_z(shifts))
         self.most = int(np.clip((_BLOCK_VALUES / shifts.nmeasured) ** 0.5, 32, _MOST_CANDIDATES))
 
     def run(self) -> Ordering:
@@ -64,20 +71,22 @@ class OrderSearch:
                 break
             source, target = self._propose(rank, price)
             exact = np.count_nonzero(candidates.find(source, target) < 0) <= 0.1 * len(chosen)
-            candidates = self._widened(candidates, chosen, source, target)
+            proposed = np.concatenate([(source, target), _near_triangles(chosen)], axis=1)
+            candidates = self._widened(candidates, chosen, *proposed)
         if nmeasured <= _ALL_PAIRS_UP_TO:
             rank, chosen = self._search(candidates, targeted, rank, price)
         within = chosen.blocks_of(problem.scatter.pooled) - chosen.blocks_from(targeted, candidates)
-        return Ordering(rank, chosen, within)
+        return Ordering(rank, chosen, within, self._close_calls)
 
-    def _precedences(self, inflation: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _precedences(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A lever's source belongs before what it changed, and a known arc's before its target."""
         shifts, known = self.problem.shifts, self.problem.known
-        z = np.abs(shifts.lever_z) / inflation
+        z = np.abs(z)
         threshold = shifts.threshold(self.problem.alpha)
         usable = shifts.levers.isolates & (shifts.levers.source < shifts.nmeasured)
-        lever, later = np.nonzero((z > threshold) & usable[:, None])
-        cost = 2 * threshold**2 * np.log(z[lever, later] / threshold) + threshold**2 / 2
+        # Where regimes drift the regressions say little of direction, so every change has a vote.
+        lever, later = np.nonzero((z > (0 if self.drifts else threshold)) & usable[:, None])
+        cost = (_TAILS + 1) * np.log1p(z[lever, later] ** 2 / _TAILS)
         known = known[known[:, 0] < shifts.nmeasured]
         return (
             np.append(shifts.levers.source[lever], known[:, 0]),
@@ -89,7 +98,7 @@ class OrderSearch:
         """Nodes by how many levers change them, then by how much they share with the others."""
         shifts, total = self.problem.shifts, self.pooled[0]
         earlier, later, cost = self.precedences
-        votes = np.where(cost < _REQUIRED, 1, shifts.nnodes)
+        votes = np.where(cost < _REQUIRED, np.minimum(cost / _TAILS, 1), shifts.nnodes)
         causes, effects = (np.bincount(ends, votes, shifts.nnodes) for ends in (later, earlier))
         depth = causes - effects / shifts.nnodes
         depth[shifts.nmeasured :] = -np.inf
@@ -133,8 +142,9 @@ class OrderSearch:
         self, candidates: Candidates, targeted: np.ndarray, rank: np.ndarray, price: float
     ) -> tuple[np.ndarray, Candidates]:
         problem, nmeasured = self.problem, candidates.nmeasured
+        targeted = targeted * (not self.drifts)
         total = _core.total_blocks(*self.pooled, candidates.lists, problem.threads) - targeted
-        order, is_parent = _core.search_order(
+        order, margins = _core.search_order(
             candidates.lists,
             total,
             targeted,
@@ -147,7 +157,23 @@ class OrderSearch:
         )
         rank = rank.copy()
         rank[order] = np.arange(len(rank) - nmeasured, len(rank))
-        chosen = is_parent.astype(bool)
+        chosen = ~np.isnan(margins)
+        self._close_calls = np.column_stack([candidates.source, candidates.target])[
+            margins < _DECISIVE
+        ]
         return rank, Candidates(
             candidates.source[chosen], candidates.target[chosen], rank, nmeasured
         )
+
+
+def _near_triangles(arcs: Candidates) -> np.ndarray:
+    """Pairs two steps apart across a side of a triangle, unless the graph is full of triangles.
+
+    A wrong direction leaves triangles behind it. The arc that would mend it may be one that no
+    regression proposes, because its effect cancels under the present order.
+    """
+    adjacent = arcs.matrix() + arcs.matrix().T
+    sides = (adjacent @ adjacent).multiply(adjacent)
+    source, target = (sides @ adjacent).nonzero()
+    pairs = np.array([source, target])[:, (source != target) & (target < arcs.nmeasured)]
+    return pairs if pairs.shape[1] <= 20 * len(arcs) else pairs[:, :0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
@@ -11,9 +12,14 @@ from scipy import sparse
 from knockdag import _core
 from knockdag.learners.recorded.candidates import Candidates, Lists
 from knockdag.learners.recorded.shifts import Shifts
-from knockdag.screen import Chunk
+from knockdag.screen import Chunk, Moments
 
 _BLOCK_ROWS = 2048
+_CACHED_ROWS = 256
+_AMPLE_ROWS = 30
+
+# The mean of each group, and the factor that standardises each column.
+_Layout = tuple[np.ndarray, np.ndarray]
 
 
 class Scatter:
@@ -25,16 +31,18 @@ class Scatter:
     def __init__(self, shifts: Shifts, threads: int) -> None:
         self._screen, self._threads = shifts.screen, threads
         moments = self._screen.moments()
-        self._layout = np.ascontiguousarray(moments.mean), 1 / shifts.unit
         self._own = shifts.targeted[: shifts.nmeasured][:, shifts.regime_of_group]
         self.pooled = np.zeros((shifts.nnodes, shifts.nnodes))
         self.df = self.targeted_df = np.zeros(shifts.nmeasured)
-        self.has_gaps = False
+        self.has_gaps, self.mixed = False, np.zeros(len(moments), dtype=bool)
         sizes = self._screen.sizes()
         self.has_rows = self._screen.has_rows and not self._screen.exact and sizes.max() > 1
         if not self.has_rows:
             return
-        df = (moments.count.T - 1).clip(0)
+        self.mixed = _mixed_groups(shifts, moments, sizes)
+        # Rows without a centre are passed over, like missing values.
+        self._layout = np.where(self.mixed[:, None], np.nan, moments.mean), 1 / shifts.unit
+        df = (moments.count.T - 1).clip(0) * ~self.mixed
         self.targeted_df = (df * self._own).sum(axis=1)
         self.df = df.sum(axis=1) - self.targeted_df
         self.has_gaps = bool((moments.count < sizes[:, None]).any())
@@ -52,6 +60,19 @@ class Scatter:
         """Each node's block over its other rows that have no gap in it, and their number."""
         return self._blocks(~self._own, candidates, complete=True)
 
+    def influence(
+        self, residuals: sparse.csr_array, slopes: sparse.csr_array, target: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each link, the rows' pulls on its slope: their squares, and their sum in each group.
+
+        A row's pull is its residual in the target's equation times its weight in the slope. Both
+        are combinations of the nodes: `residuals` by target, and `slopes` by link.
+        """
+        forms = residuals, slopes, target, ~self._own[target]
+        summarise = functools.partial(_pulls, self._layout, forms, self._threads)
+        both = self._screen.reduce_rows(summarise, operator.iadd)
+        return both[:, 0], both[:, 1:]
+
     def _blocks(
         self, groups: np.ndarray, candidates: Candidates, complete: bool
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -62,20 +83,54 @@ class Scatter:
         return both[: -len(groups)], both[-len(groups) :]
 
 
-def _gram(layout: tuple[np.ndarray, np.ndarray], threads: int, chunk: Chunk) -> np.ndarray:
-    nrows, ncolumns = chunk.values.shape
-    gram = np.zeros((ncolumns, ncolumns))
-    buffer = np.empty((min(nrows, _BLOCK_ROWS), ncolumns))
-    for start in range(0, nrows, _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        centred = buffer[: len(chunk.groups[rows])]
-        _core.centre_rows(chunk.values[rows], chunk.groups[rows], *layout, centred, threads)
-        gram += centred.T @ centred
+def _mixed_groups(shifts: Shifts, moments: Moments, sizes: np.ndarray) -> np.ndarray:
+    """The groups in which most nodes vary far more than usual, as if several conditions were mixed.
+
+    A mixture correlates all that its conditions change, so its rows would suggest false links.
+    """
+    mixed, control = np.zeros(len(sizes), dtype=bool), shifts.regime_of_group == 0
+    large = sizes >= _AMPLE_ROWS
+    if (large & control).any():
+        usual = moments.variance[large & control].max(axis=0)
+        wide = np.flatnonzero(
+            large & (2 * (moments.variance > 2 * usual).sum(axis=1) > (usual > 0).sum())
+        )
+        usual = np.median(moments.variance[large], axis=0) if len(wide) else usual
+        mixed[wide] = 2 * (moments.variance[wide] > 2 * usual).sum(axis=1) > (usual > 0).sum()
+    return mixed & ~control
+
+
+def _centred(layout: _Layout, threads: int, chunk: Chunk, step: int, kind: type) -> Iterator[Chunk]:
+    """A chunk in standardised blocks, each of which overwrites the last."""
+    buffer: np.ndarray = np.empty((min(len(chunk.groups), step), chunk.values.shape[1]), kind)
+    for start in range(0, len(chunk.groups), step):
+        values, groups = chunk.values[start : start + step], chunk.groups[start : start + step]
+        _core.centre_rows(values, groups, *layout, buffer[: len(groups)], threads)
+        yield Chunk(buffer[: len(groups)], groups)
+
+
+def _gram(layout: _Layout, threads: int, chunk: Chunk) -> np.ndarray:
+    gram = np.zeros((chunk.values.shape[1],) * 2)
+    for values, _ in _centred(layout, threads, chunk, _BLOCK_ROWS, np.float64):
+        gram += values.T @ values
     return gram
 
 
+def _pulls(layout: _Layout, forms: tuple, threads: int, chunk: Chunk) -> np.ndarray:
+    residuals, slopes, target, counted = forms
+    sums = np.zeros((len(target), 1 + counted.shape[1]))
+    for values, groups in _centred(layout, threads, chunk, _CACHED_ROWS, np.float32):
+        order = np.argsort(groups, kind="stable")
+        columns, (present, starts) = values[order].T.copy(), np.unique(groups[order], True)
+        pulls = slopes @ columns
+        pulls *= (residuals @ columns)[target]
+        sums[:, 1 + present] += np.add.reduceat(pulls, starts, axis=1) * counted[:, present]
+        sums[:, 0] += (np.add.reduceat(pulls**2, starts, axis=1) * counted[:, present]).sum(axis=1)
+    return sums
+
+
 def _block_scatter(
-    layout: tuple[np.ndarray, np.ndarray],
+    layout: _Layout,
     lists: tuple[Lists, Lists],
     complete: bool,
     threads: int,

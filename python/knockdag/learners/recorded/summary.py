@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from knockdag.learners.recorded.candidates import Candidates
 from knockdag.learners.recorded.trust import Role
@@ -33,13 +31,8 @@ def discovery_of(verdicts: Verdicts) -> Discovery:
     )
 
 
-def _matrix(arcs: Candidates, values: np.ndarray | None = None) -> sparse.csr_array:
-    values = np.ones(len(arcs)) if values is None else values
-    return sparse.csr_array((values, (arcs.source, arcs.target)), (len(arcs.rank),) * 2)
-
-
 def _loops(arcs: Candidates, nodes: tuple[Node, ...]) -> tuple[frozenset[Node], ...]:
-    _, labels = csgraph.connected_components(_matrix(arcs), connection="strong")
+    labels = arcs.loops()
     groups = (np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1))
     loops = (frozenset(nodes[node] for node in group) for group in groups)
     return tuple(sorted(loops, key=lambda loop: (-len(loop), sorted(map(str, loop)))))
@@ -51,8 +44,7 @@ def _confounded(verdicts: Verdicts, nodes: tuple[Node, ...]) -> frozenset[frozen
     biased = (equations.roles == Role.BIASED_CAUSE) & (equations.misfit.curvature == 0)
     pairs = verdicts.candidates[verdicts.refuted | biased]
     # Adjusting for a confounded node also links the target to that node's parents.
-    echoes = (_matrix(verdicts.arcs) @ _matrix(pairs)).tocoo()
-    pairs = pairs[~pairs.among(np.column_stack([echoes.row, echoes.col]))]
+    pairs = pairs[~pairs.within(verdicts.arcs.matrix() @ pairs.matrix())]
     ends = zip(pairs.source.tolist(), pairs.target.tolist(), strict=True)
     return frozenset(frozenset((nodes[source], nodes[target])) for source, target in ends)
 
@@ -63,7 +55,7 @@ def _model(verdicts: Verdicts, nodes: tuple[Node, ...]) -> LinearModel:
     forward = equations.rank[candidates.source] < equations.rank[candidates.target]
     kept = verdicts.selected & forward
     arcs, effect = candidates[kept], equations.effect[kept]
-    weights = _matrix(arcs, effect * (units[arcs.target] / units[arcs.source]))
+    weights = arcs.matrix(effect * (units[arcs.target] / units[arcs.source]))
 
     moments, control = shifts.screen.moments(), shifts.regime_of_group == 0
     counts = np.ones((1, 1)) if shifts.screen.exact else moments.count[control]
@@ -71,7 +63,7 @@ def _model(verdicts: Verdicts, nodes: tuple[Node, ...]) -> LinearModel:
     means[measured] = (moments.mean[control] * (counts / counts.sum(axis=0).clip(1))).sum(axis=0)
     intercepts = means - means @ weights
     # The other regimes make the intercepts more precise than the control alone could.
-    unexplained = shifts.shift[measured] - (_matrix(arcs, effect).T @ shifts.shift)[measured]
+    unexplained = shifts.shift[measured] - (arcs.matrix(effect).T @ shifts.shift)[measured]
     share = equations.weights / equations.weights.sum(axis=1, keepdims=True).clip(1e-300)
     intercepts[measured] += np.einsum("jg,jg->j", share, unexplained) * shifts.unit
     if not shifts.screen.exact:
@@ -89,6 +81,14 @@ def _notes(verdicts: Verdicts, nodes: tuple[Node, ...], has_loops: bool) -> list
         )
     if equations.misfit.curvature > 0.01:
         notes.append("Effects do not look linear, so each effect is an average slope.")
+    if (mixed := verdicts.problem.scatter.mixed).any():
+        regimes = listed(
+            shifts.regimes[place] for place in np.unique(shifts.regime_of_group[mixed])
+        )
+        notes.append(
+            f"The rows of {regimes} vary as if conditions were mixed, so only their means were "
+            "used. If they are different interventions, tell them apart with setting=."
+        )
     if shifts.constant.any():
         names = listed(nodes[node] for node in np.flatnonzero(shifts.constant))
         notes.append(f"Nothing can be said of arcs out of nodes that never vary: {names}.")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from enum import IntEnum
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from knockdag.learners.recorded.candidates import Candidates
 
@@ -29,13 +29,9 @@ class Role(IntEnum):
 
 def link_features(links: Candidates, correlation: np.ndarray) -> np.ndarray:
     """What tells false links from true: they are weak, and they close triangles."""
-    size = len(links.rank)
-    graph = sparse.csr_array((np.ones(len(links)), (links.source, links.target)), (size, size))
-    columns = [np.ones(len(links)), np.log(np.abs(correlation).clip(0.01, 1) / 0.25)]
-    for triangles in (graph @ graph, graph.T @ graph):
-        closed = triangles.tocoo()
-        columns.append(links.among(np.column_stack([closed.row, closed.col])))
-    return np.column_stack(columns)
+    graph, strength = links.matrix(), np.log(np.abs(correlation).clip(0.01, 1) / 0.25)
+    triangles = links.within(graph @ graph), links.within(graph.T @ graph)
+    return np.column_stack([np.ones(len(links)), strength, *triangles])
 
 
 class Trust:

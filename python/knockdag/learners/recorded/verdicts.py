@@ -45,17 +45,18 @@ class Verdicts:
         self._spread_changes, self._spread_only = self._changes_of_spread()
 
     def _oriented(self) -> np.ndarray:
-        """The candidates that the user, or a regime that targets just one end, gives a direction."""
+        """The candidates directed by the user, or by a regime that targets just one end."""
         source, target = self.candidates.source, self.candidates.target
         acted = sparse.csr_array(self.shifts.targeted & ~self.unmoved[:, None])
         apart = (acted[source] != acted[target]).sum(axis=1) > 0
+        apart &= ~self.candidates.among(self.equations.close_calls)
         one_way = self.candidates.among(self.problem.forbidden[:, ::-1])
         return apart | one_way | self._known | ~self.equations.is_link
 
     def _changes_of_spread(self) -> tuple[Candidates, Candidates]:
         """Pairs that changed in spread but not in mean, and those of them with no route."""
         shifts, levers = self.shifts, self.shifts.levers
-        threshold = shifts.threshold(self.problem.alpha) * self.equations.inflation()
+        threshold = shifts.threshold(self.problem.alpha) * self.equations.misfit.inflation(shifts)
         wider = shifts.changes.shape_z[levers.row] > threshold
         lever, target = np.nonzero(wider & (np.abs(shifts.lever_z) <= threshold))
         free = ~shifts.targeted[target, levers.moved[lever]]
