@@ -21,7 +21,7 @@ learning_options = together(
     click.option("--forbidden", type=FILE, help="A list of arcs that do not."),
     click.option(
         "--evidence",
-        type=click.Choice(["auto", "interventions"]),
+        type=click.Choice(["all", "interventions"]),
         help="'interventions' keeps to the changes between regimes.",
     ),
     click.option("--alpha", type=float, help="The error rate over all pairs."),

@@ -29,6 +29,8 @@ from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
 from knockdag.support.resources import require_memory
 
+_NAMELESS = ("Unnamed: ", "__index_level_")  # What pandas calls the row numbers that it saved.
+
 
 class MetadataWarning(UserWarning):
     """Numeric columns were taken for metadata, and are not nodes."""
@@ -67,7 +69,7 @@ def assemble(data: Any, reading: Reading) -> Screen:
         (*skipped, *_lines_on_rows(grouping), *_lines_on_columns(reasons)),
         (*grouping.notes, *study.notes),
     )
-    if guessed := [column for column in choice.guessed if not str(column).startswith("Unnamed: ")]:
+    if guessed := [column for column in choice.guessed if not str(column).startswith(_NAMELESS)]:
         warnings.warn(
             f"the columns {listed(guessed)} look like metadata and are not nodes; list the nodes "
             "in variables= to keep them, or these in exclude= to confirm",

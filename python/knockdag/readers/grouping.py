@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cached_property
@@ -42,10 +43,9 @@ class Grouping:
         by_table = reading.diagonal or all("targets" in source.given for source in sources)
         if by_table and reading.setting is None:
             self._tell_conditions_apart(sources, found)
-        order = {node: position for position, node in enumerate(variables)}
         self.groups = sorted(
             {group for table in found for group in table if group is not None},
-            key=lambda group: _rank(group, order),
+            key=_rank,
         )
         place = {group: position for position, group in enumerate(self.groups)}
         self.codes = [
@@ -248,7 +248,11 @@ def _batch_names(batches: list[tuple[Any, ...]]) -> dict[Any, Hashable]:
     return {cells: names[tuple(map(fold, cells))] for cells in set(batches)}
 
 
-def _rank(group: Group, order: dict[Node, int]) -> tuple[Any, ...]:
-    """The control first, and then an order that does not depend on that of the rows."""
-    terms = [(order.get(node, len(order)), str(node), str(to)) for node, to in group.regime.items()]
+def _rank(group: Group) -> tuple[Any, ...]:
+    """The control first, and then an order that depends on neither rows nor columns."""
+    terms = [(_padded(node), str(node), str(to)) for node, to in group.regime.items()]
     return len(terms), sorted(terms), str(group.batch)
+
+
+def _padded(node: Node) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), str(node))

@@ -28,7 +28,7 @@ def label_of(regime: Regime, control: str = "control") -> str:
             return str(node)
         if isinstance(setting, str):
             return f"{node}:{setting}"
-        return f"{node}={text_of(float(setting))}"
+        return f"{node}=" + repr(float(setting)).replace("e+", "e").removesuffix(".0")
 
     return "+".join(sorted(term(*item) for item in regime.items())) or control
 
@@ -38,7 +38,7 @@ class LabelParser:
 
     def __init__(self, variables: Iterable[Node], reading: Reading) -> None:
         self.terms = Terms(variables, reading)
-        self._separators = ["+", *as_list(reading.separator)]
+        self._separators = self.terms.separators
         self._unassigned = [text_of(label) for label in as_list(reading.unassigned)]
         self._empty_is_control = "" in map(text_of, reading.control_labels)
         self._has_pattern = bool(reading.pattern)

@@ -32,6 +32,7 @@ class Terms:
     def __init__(self, variables: Iterable[Node], reading: Reading) -> None:
         self.measured = Names(variables)
         self.unmeasured = Names()
+        self.separators = ["+", *as_list(reading.separator)]
         self.guide_styles: set[str] = set()  # Suffixes that are known to number guides here.
         self.pooled_guides = False
         self._separate = reading.guides == "separate"
@@ -119,12 +120,16 @@ class Terms:
         return (
             folded in self._control_words
             or (len(stem) > 3 and stem in self._control_words)
-            or any(matches(text, pattern) for pattern in self._wildcards if self._is_one(text))
+            or any(self._fits(text, pattern) for pattern in self._wildcards)
         )
 
-    def _is_one(self, text: str) -> bool:
-        """Whether text names no variable, so that NegCtrl* cannot swallow NegCtrl0_KLF1."""
-        return not any(part in self.measured.exact for part in re.split(r"[+_,;|/& ]", text)[1:])
+    def _fits(self, text: str, pattern: str) -> bool:
+        """Whether text is one control: NegCtrl* must not swallow NegCtrl0_KLF1."""
+        return (
+            matches(text, pattern)
+            and all(text.count(sign) <= pattern.count(sign) for sign in self.separators)
+            and all(self.node(part) is None for part in re.split(f"[{words.JOINERS}]", text)[1:])
+        )
 
     def _split_setting(self, text: str) -> tuple[str, Setting]:
         stem, sign, value = text.rpartition("=")

@@ -1,0 +1,41 @@
+import os
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import knockdag as kd
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    from distributed import Client, LocalCluster
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "processes": True, "host": "127.0.0.1"}
+    with LocalCluster(**options, dashboard_address=None) as local, Client(local) as client:
+        yield client
+
+
+def test_summaries_merged_on_a_cluster_are_those_in_memory(cluster, table, assert_same):
+    import dask.array
+    import dask.dataframe
+
+    table.loc[:11, "target"] = ""  # The first partition has no row to use.
+    table["lacA"] = table.lacA.abs()
+    options = {"batch": "plate", "transform": "log-normalize", "variables": ["lacZ", "lacA"]}
+    frame = dask.dataframe.from_pandas(table, npartitions=5)
+    assert_same(
+        kd.read_screen(frame, "target", **options), kd.read_screen(table, "target", **options)
+    )
+
+    values, nodes = table.iloc[:, 2:].to_numpy(), list(table)[2:]
+    expected = kd.read_screen(values, table.target, nodes=nodes)
+    array = dask.array.from_array(values, chunks=(10, 2))
+    sparse = array.rechunk((10, 3)).map_blocks(scipy.sparse.csr_matrix)
+    for data in (array, sparse, frame[nodes].to_dask_array()):
+        screen = kd.read_screen(data, frame.target, nodes=nodes)
+        assert_same(screen, expected)
+    visitors = screen.reduce_rows(lambda chunk: {os.getpid()}, set.union)
+    assert visitors <= set(cluster.run(os.getpid).values())
+    total = screen.reduce_rows(lambda chunk: chunk.values.sum(axis=0), np.add)
+    np.testing.assert_allclose(total, values[12:].sum(axis=0))

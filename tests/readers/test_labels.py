@@ -1,0 +1,174 @@
+import contextlib
+import csv
+import re
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from knockdag import InputError, Regime
+from knockdag.readers.labels import LabelParser, label_of
+from knockdag.readers.options import Reading
+
+GENES = ["A", "B", "KLF1", "MAP2K6", "ZAP70", "HLA-F", "NA", "ir_1", "vis_1", "CD4+", "p44/42"]
+
+
+def parse(*labels, variables=GENES, **options):
+    return LabelParser(variables, Reading(**options)).parse(labels)
+
+
+@pytest.mark.parametrize(
+    ("label", "meaning"),
+    [
+        ("A+B", "AB"),
+        ("b + a", "AB"),
+        ("A,B", "AB"),
+        ("A; B", "AB"),
+        ("A+ctrl", "A"),
+        ("ctrl+A", "A"),
+        ("A+A", "A"),
+        ("Ctrl+ctrl", ""),
+        ("non-targeting_00020", ""),
+        ("NegCtrl10_NegCtrl0", ""),
+        ("KLF1_MAP2K6", ["KLF1", "MAP2K6"]),
+        ("NegCtrl0_KLF1", ["KLF1"]),
+        ("ZAP70_1", ["ZAP70"]),
+        ("ZAP70g2+sgKLF1-3", ["ZAP70", "KLF1"]),
+        ("hla-f", ["HLA-F"]),
+        ("HLA-F-2", ["HLA-F"]),
+        ("NA", ["NA"]),
+        ("ir_1_vis_1", ["ir_1", "vis_1"]),
+        ("CD4++A", ["CD4+", "A"]),
+        ("p44/42", ["p44/42"]),
+        ("A=0+B=-1.5", {"A": 0.0, "B": -1.5}),
+        ("A:Inhibit+B_OE", {"A": "inhibit", "B": "oe"}),
+        ("IFNGR1g2", ["IFNGR1"]),
+        ("NKX2-1", ["NKX2-1"]),
+        ("Atg5", ["Atg5"]),
+        ("ZAP70-AS1", ["ZAP70-AS1"]),
+        ("chr11:205-210_4_+", ["chr11:205-210_4_+"]),
+    ],
+)
+def test_a_label_alone(label, meaning):
+    assert parse(label) == [Regime(meaning if isinstance(meaning, dict) else list(meaning))]
+
+
+def test_labels_show_how_the_others_are_built():
+    assert parse("ZAP70_1", "LCK_1", "lck_2")[1:] == [Regime(["LCK"])] * 2
+    assert parse("LCK", "KLF1_LCK")[1] == Regime(["KLF1", "LCK"])
+    assert parse("drug_1", "drug_2") == [Regime(["drug_1"]), Regime(["drug_2"])]
+
+
+def test_an_empty_label_is_never_a_control():
+    assert parse("", "unassigned", "N/A", "junk7", unassigned="junk*") == [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("labels", "variables", "options", "remedy", "meaning"),
+    [
+        (["KLF1_LCK"], GENES, {}, {"separator": "_"}, ["KLF1", "LCK"]),
+        (["lib_KLF1_2"], GENES, {}, {"pattern": "lib_{target}_{guide}"}, ["KLF1"]),
+        (["A-B"], GENES, {}, {"separator": "-"}, ["A", "B"]),
+        (["NA"], ["A"], {}, {"aliases": {"NA": "NA"}}, ["NA"]),
+        (["WT"], GENES, {}, {"control": "WT"}, []),
+        (["NTC"], GENES, {"control": "ctrl"}, {"control": ["ctrl", "NTC"]}, []),
+        (["WT1"], GENES, {"control": "WT"}, {"aliases": {"WT1": "WT1"}}, ["WT1"]),
+        (["ctrl"], ["CTRL"], {}, {"control": "ctrl"}, []),
+        (["A+B"], ["A", "B", "A+B"], {}, {"aliases": {"A+B": ["A", "B"]}}, ["A", "B"]),
+        (["A_B", "A_C"], ["A", "B", "C", "A_B"], {}, {"aliases": {"A_B": "A_B"}}, ["A_B"]),
+        (["1_2"], ["1", "2"], {}, {"pattern": "{target}_{guide}"}, ["1"]),
+    ],
+)
+def test_a_doubtful_label_is_named_with_the_option_that_settles_it(
+    labels, variables, options, remedy, meaning
+):
+    with pytest.raises(InputError, match=f"{re.escape(repr(labels[0]))}.*{next(iter(remedy))}="):
+        parse(*labels, variables=variables, **options)
+    assert parse(*labels, variables=variables, **options | remedy)[0] == Regime(meaning)
+
+
+def test_letter_case_matters_only_between_variables():
+    assert parse("ab", "AB", variables=["ab", "AB"]) == [Regime(["ab"]), Regime(["AB"])]
+    with pytest.raises(InputError, match="'Ab' could be any of 'ab', 'AB'"):
+        parse("Ab", variables=["ab", "AB"])
+    assert parse("CTRL", "ctrl", variables=["CTRL"], control="ctrl") == [Regime(["CTRL"]), Regime()]
+
+
+def test_a_wildcard_control_does_not_swallow_a_target():
+    labels = "safe3_KLF1", "safe3+LCK", "safe3_safe4"
+    assert parse(*labels, control="safe*") == [Regime(["KLF1"]), Regime(["LCK"]), Regime()]
+
+
+def test_guides_can_be_kept_apart():
+    first, second, control = parse("A_1", "A_2", "ctrl_1", guides="separate")
+    assert first.targets == second.targets == {"A"}
+    assert first != second
+    assert control == Regime()
+
+
+def test_two_values_for_one_node_are_refused():
+    with pytest.raises(InputError, match="sets 'A' to"):
+        parse("A=0+A=1")
+
+
+names = st.lists(
+    st.from_regex(r"[A-Z][A-Za-z]{2}[0-9](-[A-Z]|_x|\+|/4)?", fullmatch=True),
+    min_size=2,
+    max_size=5,
+    unique_by=lambda name: name[:4].casefold(),
+)
+values = st.none() | st.floats(allow_nan=False, allow_infinity=False)
+values |= st.sampled_from(["ko", "0.5", "guide 2", "4. cd3cd28 g0076"])
+spellings = st.sampled_from([{}, {"separator": "_"}, {"pattern": "lib_{target}_{guide}"}])
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, phases=[Phase.generate])
+@given(names, st.data(), spellings)
+def test_a_written_label_reads_back_as_its_regime(nodes, data, options):
+    regime = Regime(data.draw(st.dictionaries(st.sampled_from([*nodes, "LCK"]), values)))
+    seen = "lib_LCK_1" if "pattern" in options else "LCK"
+    assert parse(label_of(regime), seen, variables=nodes, **options)[0] == regime
+
+
+pieces = st.sampled_from([*GENES, *"+_-:=, 1g*", "ctrl", "sg", "ko", "x", "é", "ß", "\0"])
+labels = st.lists(st.lists(pieces, max_size=7).map("".join) | st.text(max_size=6), max_size=4)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(labels, spellings)
+def test_any_text_is_read_in_any_order_or_refused(labels, options):
+    with contextlib.suppress(InputError):
+        regimes = parse(*labels, **options)
+        assert parse(*labels[::-1], **options) == regimes[::-1]
+
+
+def test_the_labels_of_norman(shared_data):
+    with (shared_data / "labels" / "norman_optimal_umap_layout.csv").open() as file:
+        labels = [row[0] for row in csv.reader(file)][1:]
+    expected = [Regime([p for p in label.split("_") if "NegCtrl" not in p]) for label in labels]
+    genes = sorted(set().union(*expected))
+    assert parse(*labels, variables=genes) == expected
+    assert parse(*labels, variables=genes[::2], separator="_", control="NegCtrl*") == expected
+
+
+@pytest.mark.parametrize(
+    ("dataset", "options"),
+    [
+        ("PapalexiSatija2021_eccite_RNA", {}),
+        ("DatlingerBock2017", {"pattern": "Tcrlibrary_{target}_{guide}"}),
+        ("ShifrutMarson2018", {"pattern": "ES.sg*.{target}", "control": ["control", "*NonT*"]}),
+        ("DixitRegev2016", {"pattern": "p_sg{target}_{guide}", "control": ["control", "p_INT*"]}),
+        ("TianKampmann2019_iPSC", {"separator": "_"}),
+        ("FrangiehIzar2021_RNA", {}),
+    ],
+)
+def test_the_labels_of_published_screens_give_gene_symbols(shared_data, dataset, options):
+    with (shared_data / "labels" / "scperturb_SuppTab4.csv").open() as file:
+        labels = [row["perturbation"] for row in csv.DictReader(file) if row["dataset"] == dataset]
+    regimes = parse(*labels, variables=["ACTB"], **options)
+    assert Regime() in regimes
+    for label, regime in zip(labels, regimes, strict=True):
+        assert regime or re.search("control|NonTarget|INTERGENIC", label)
+        for gene in regime:
+            assert gene in label
+            assert re.fullmatch(r"[A-Z][A-Z0-9.\-]*(orf\d+)?", gene)
