@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import spsolve_triangular
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import duration, option_parser, print_table, timed
@@ -15,7 +15,10 @@ from knockdag.systems import erdos_renyi
 
 
 def seconds(call: Callable[[], object], calls: int = 1) -> float:
-    return timed(lambda: [call() is None for _ in range(calls)], clock=time.process_time)[0] / calls
+    return (
+        timed(lambda: [call() is None for _ in range(calls)], budget=10, clock=time.process_time)[0]
+        / calls
+    )
 
 
 def sample_row(nnodes: int, nrows: int, seed: int) -> list[object]:
@@ -35,16 +38,18 @@ def means_row(nnodes: int, nregimes: int, seed: int) -> list[object]:
     model, rng = erdos_renyi(nnodes, 2 * nnodes, seed=seed), np.random.default_rng(seed)
     regimes = [dict.fromkeys(row, 5.0) for row in rng.integers(nnodes, size=(nregimes, 3)).tolist()]
 
+    rank = np.argsort(model.order)
+    into = sparse.csr_array(model.weights[model.order][:, model.order].T)
+
     def solve(regime: dict[int, float]) -> np.ndarray:
-        free, inputs = np.ones(nnodes), model.intercepts.copy()
-        free[list(regime)], inputs[list(regime)] = 0, 5.0
-        return splu((sparse.eye_array(nnodes) - (model.weights * free).T).tocsc()).solve(inputs)
+        free, inputs = np.ones((nnodes, 1)), model.intercepts[model.order]
+        free[rank[list(regime)]], inputs[rank[list(regime)]] = 0, 5.0
+        return spsolve_triangular((into * -free).tocsr(), inputs, unit_diagonal=True)[rank]
 
     np.testing.assert_allclose(model.means(regimes[0]), solve(regimes[0]), atol=1e-9)
-    theirs = seconds(lambda: [solve(regime) for regime in regimes[:10]]) / 10 * nregimes
-    floor = seconds(lambda: np.ones((nregimes, nnodes)))
+    theirs = seconds(lambda: [solve(regime) for regime in regimes[:20]]) / 20 * nregimes
     ours = seconds(lambda: model.means_of(regimes, threads=1))
-    return [f"{nnodes:,}", f"{nregimes:,}", *map(duration, (theirs, floor, ours))]
+    return [f"{nnodes:,}", f"{nregimes:,}", duration(theirs), duration(ours), theirs / ours]
 
 
 def main() -> None:
@@ -68,7 +73,7 @@ def main() -> None:
         )
         print_table(
             "Exact means with three targets in each regime",
-            ["nodes", "regimes", "scipy's sparse solver", "filling the result alone", "knockdag"],
+            ["nodes", "regimes", "scipy's triangular solver", "knockdag", "against scipy"],
             (means_row(*case, options.seed) for case in solves),
         )
 

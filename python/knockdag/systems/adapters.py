@@ -97,7 +97,7 @@ class ConditionalSystem(System):
             for node in self._order:
                 parents, draw = self._conditionals[node]
                 position, inputs = self.index[node], rows[:, [self.index[p] for p in parents]]
-                setting = settings.get(position)
+                setting: Any = settings.get(position)
                 if position not in settings:
                     values = draw(inputs)
                 elif (kind := causaldag.intervention_class(setting)) is None:

@@ -52,7 +52,7 @@ def load_model(path: str | os.PathLike[str], *, seed: Seed = 0) -> LinearModel:
         if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
             return _from_json(text)
         weights = read_arc_list(text)
-        ends = {node for arc in weights for node in arc}
+        ends = {str(node) for arc in weights for node in arc}
         options: dict[str, Any] = {}
         sibling = path.with_name(re.sub(r"\.edges(?=\.\w+$)", ".nodes", path.name))
         if sibling != path and sibling.exists():

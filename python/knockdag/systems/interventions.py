@@ -36,10 +36,10 @@ def is_soft(setting: object) -> bool:
 
 def is_gaussian(setting: object) -> bool:
     """Whether the setting is a Mechanism with normal noise, so that the core can draw it."""
-    if not hasattr(setting, "sample"):
+    if not hasattr(setting, "sample") or (kind := intervention_class(setting)) is None:
         return True
     # A subclass may draw in its own way.
-    return (kind := intervention_class(setting)) in _GAUSSIAN and type(setting).__name__ == kind
+    return kind in _GAUSSIAN and type(setting).__name__ == kind
 
 
 def fixed_value(node: Node, value: object) -> float:

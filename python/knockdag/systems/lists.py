@@ -142,6 +142,9 @@ def _body(
 ) -> Iterator[tuple[int, list[str]]]:
     width = max(at for at, name in enumerate(header) if name) + 1
     for line, cells in lines:
+        is_comment = cells[0].partition(" ")[0] == "#"
+        if is_comment or cells == header:
+            continue
         if any(cells[width:]):
             raise InputError(
                 f"line {line} has more cells than the header; name every column, and put quotes "
@@ -149,9 +152,7 @@ def _body(
             )
         if any("\n" in cell for cell in cells):
             raise InputError(f"a quote runs over a line break into line {line}; close the quote")
-        is_comment = cells[0].startswith("# ")
-        if cells != header and not is_comment:
-            yield line, cells
+        yield line, cells
 
 
 def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import random
 import threading
 from abc import ABC, abstractmethod
@@ -59,7 +60,7 @@ def experiment_name(do: Do) -> str:
 
 def require_finite(rows: np.ndarray, nodes: Sequence[Node], do: Do) -> None:
     if not (finite := np.isfinite(rows)).all():
-        bad = [nodes[column] for column in np.flatnonzero(~finite.all(axis=0))]
+        bad = itertools.compress(nodes, ~finite.all(axis=0))
         raise InputError(
             f"{experiment_name(do)} gave NaN or infinity for {listed(bad)}; "
             "every value must be a finite number"

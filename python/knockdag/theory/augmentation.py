@@ -37,8 +37,8 @@ def hesslow() -> LinearModel:
     >>> float(hesslow().covariance()[0, 2])
     0.0
     """
-    weights = {("pill", "pregnancy"): -1, ("pregnancy", "thrombosis"): 0.75}
-    return LinearModel.from_arcs({**weights, ("pill", "thrombosis"): 0.75})
+    weights = [[0, -1, 0.75], [0, 0, 0.75], [0, 0, 0]]
+    return LinearModel(weights, nodes=["pill", "pregnancy", "thrombosis"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

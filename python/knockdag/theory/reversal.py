@@ -50,7 +50,7 @@ def reverse_arc(g: Any, source: Node, target: Node) -> Any:
     if cut := min_vertex_cut(adjacency(graph), tail, head):
         raise InputError(
             f"reversing {source!r} -> {target!r} would close a cycle through "
-            f"{listed(graph.nodes[node] for node in cut)}; reverse the arcs of that path first"
+            f"{listed(label for at, label in enumerate(graph.nodes) if at in cut)}; reverse the arcs of that path first"
         )
     into_ends = np.isin(graph.target, (tail, head))
     parents = np.unique(graph.source[into_ends & ~own])

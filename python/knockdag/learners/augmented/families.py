@@ -49,8 +49,10 @@ class Family:
 
     def fit(self, chosen: np.ndarray | None = None) -> Fit:
         """The regression on the candidates under a mask, or one for each row of masks."""
-        members = np.ones((*np.shape(chosen)[:-1], len(self._scatter)), bool)
-        members[..., :-1] = True if chosen is None else chosen
+        if chosen is None:
+            chosen = np.ones(len(self._scatter) - 1, bool)
+        members = np.ones((*chosen.shape[:-1], len(self._scatter)), np.bool_)
+        members[..., :-1] = chosen
         inside = members[..., :, None] & members[..., None, :]
         inverse = np.linalg.inv(np.where(inside, self._scatter, np.eye(len(self._scatter))))
         variance, df = 1 / inverse[..., -1, -1:], self._df + 1 - members.sum(axis=-1).max()

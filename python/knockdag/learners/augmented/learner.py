@@ -42,7 +42,7 @@ def augmented(
         `indicators[r, j]` is true, or the dose, where row r intervened on node j. A DataFrame
         needs columns for the targets only. Targets may be drawn independently or one at a time.
     alpha : float
-        The chance of any false arc, over all pairs.
+        The chance of any false arc into a node with an indicator, over all pairs.
     nodes : sequence, optional
         The labels; by default the DataFrame's, or 0, 1, 2, ...
     covariance, targets, nsamples

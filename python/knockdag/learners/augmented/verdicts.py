@@ -62,7 +62,7 @@ class Verdicts:
         self.evidence[candidates], count = partial.BY_REGRESSION, candidates.sum()
         backward = self._weakest_of_loops(candidates)
         candidates[backward] = False
-        for node in np.flatnonzero(candidates.any(axis=0)):
+        for node in np.flatnonzero(candidates.any(axis=0)).tolist():
             self._settle_parents(node, np.flatnonzero(candidates[:, node]), count)
         closing = [arc for arc in zip(*backward, strict=True) if self._is_cause(*arc, count)]
         for tail, head in closing:
@@ -116,11 +116,11 @@ class Verdicts:
         known, count = sparse.csr_array(self.selected, dtype=float), self._dependent.sum()
         doubtful = np.zeros_like(self.selected)
         married = (known @ known.T).toarray() > 0  # A common child can cancel a dependence.
-        for node in others:
+        for node in others.tolist():
             candidates = self._dependent[:, node] | married[node]
             candidates[breadth_first_order(known, node, return_predecessors=False)] = False
             self.evidence[candidates, node] = partial.BY_INDEPENDENCE
-            for other in np.flatnonzero(candidates & indicated):
+            for other in np.flatnonzero(candidates & indicated).tolist():
                 # This removes the descendants that no known path leads to.
                 given = np.append(np.flatnonzero(self.selected[:, other]), node)
                 candidates[other] = self._is_significant(self._family(other, given).fit(), count)[
