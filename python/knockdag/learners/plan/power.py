@@ -15,7 +15,7 @@ _BLOCK_VALUES = 1 << 22
 
 
 def with_boosters(options: list[Option], questions: Questions, most_held: int) -> list[Option]:
-    """Add variants that also set a parent of the source, which may give the source a longer lever."""
+    """Add variants that also set a parent of the source, which may lengthen its lever."""
     variants = list(options)
     for source, held, numbers in options:
         if len(held) < most_held:

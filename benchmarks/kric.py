@@ -1,0 +1,140 @@
+"""`kric(k=4)`: its errors, experiments, time and memory, beside the literal algorithm and GIES."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+import knockdag as kd
+from benchmarks.harness import duration, megabytes, option_parser, peak_memory, print_table, timed
+from knockdag.systems import System, erdos_renyi, workload
+from tests.reference.kric import literal_kric
+
+K = 4
+Row = list[object]
+
+
+def closure_of(nnodes: int, arcs: frozenset) -> set:
+    matrix = np.zeros((nnodes, nnodes), dtype=bool)
+    matrix[tuple(zip(*arcs, strict=True))] = True
+    return set(map(tuple, np.argwhere(kd.robust_closure(matrix, K)).tolist()))
+
+
+def accuracy(name: str, seeds: range) -> Row:
+    figures = []
+    for seed in seeds:
+        load = workload(name, seed)
+        found = kd.kric(load.system, K, load.nsamples, seed, progress=False)
+        limit = closure_of(len(load.nodes), load.arcs)
+        shd = kd.compare(found, load.arcs).shd
+        per_node = found.nexperiments / len(load.nodes)
+        figures.append(
+            (shd, len(limit - load.arcs), len(found.arcs ^ limit), per_node, found.nrounds)
+        )
+    return [name, *np.mean(figures, axis=0)[:4], int(np.max(figures, axis=0)[4])]
+
+
+def no_arcs(nnodes: int, seeds: range) -> Row:
+    empty = erdos_renyi(nnodes, 0, seed=0)
+    clean = sum(not kd.kric(empty, K, 200, seed, progress=False).arcs for seed in seeds)
+    return [nnodes, len(seeds), clean]
+
+
+def beside_literal(nnodes: int, narcs: int, seed: int) -> Iterator[Row]:
+    model = erdos_renyi(nnodes, narcs, seed=seed)
+    ours, found = timed(lambda: kd.kric(model, K, exact=True, threads=1, progress=False))
+    theirs, (arcs, nregimes) = timed(lambda: literal_kric(model.means, nnodes, K), repeats=1)
+    if found.arcs != arcs:
+        raise SystemExit("kric and the literal algorithm disagree")
+    yield ["experiments", f"{found.nexperiments:,}", f"{nregimes:,}", found.nexperiments / nregimes]
+    yield ["time", duration(ours), duration(theirs), f"1/{theirs / ours:,.0f}"]
+
+
+class Stopwatch(System):
+    """A model that adds up the time spent drawing its rows."""
+
+    def __init__(self, model: kd.LinearModel) -> None:
+        super().__init__(model.index)
+        self.model, self.seconds = model, 0.0
+
+    def sample(self, nsamples, do=None, *, seed=None):
+        start = time.perf_counter()
+        rows = self.model.sample(nsamples, do, seed=seed)
+        self.seconds += time.perf_counter() - start
+        return rows
+
+
+def beside_sampling(nnodes: int, nsamples: int, seed: int) -> Row:
+    system = Stopwatch(erdos_renyi(nnodes, 2 * nnodes, seed=seed))
+    total, _ = timed(lambda: kd.kric(system, K, nsamples, progress=False), repeats=1)
+    learner = total - system.seconds
+    return [f"{nsamples:,}", duration(system.seconds), duration(learner), learner / system.seconds]
+
+
+def exact_run(nnodes: int, seed: int) -> Callable[[], kd.Discovery]:
+    model = erdos_renyi(nnodes, 2 * nnodes, seed=seed)
+    return lambda: kd.kric(model, K, exact=True, progress=False)
+
+
+def scaling(nnodes: int, seed: int) -> Row:
+    seconds, found = timed(exact_run(nnodes, seed))
+    closure = kd.robust_closure(erdos_renyi(nnodes, 2 * nnodes, seed=seed).weights, K)
+    if found.arcs != set(zip(*(ends.tolist() for ends in closure.nonzero()), strict=True)):
+        raise SystemExit("kric did not return the k-robust closure")
+    counts = f"{found.nexperiments:,}", found.nrounds
+    del found
+    return [
+        f"{nnodes:,}",
+        *counts,
+        duration(seconds),
+        megabytes(peak_memory(exact_run, nnodes, seed)),
+    ]
+
+
+def main() -> None:
+    parser = option_parser(__doc__)
+    options = parser.parse_args()
+    quick, seed = options.quick, options.seed
+    seeds = range(seed, seed + (1 if quick else 20))
+    names = ["sparse", "cancel", "hidden", "noisy", "bent", "mid"][: 2 if quick else None]
+    print_table(
+        f"Means over {len(seeds)} graphs",
+        [
+            "workload",
+            "SHD",
+            "SHD of the 4-robust closure",
+            "differences from that closure",
+            "experiments per node",
+            "most rounds",
+        ],
+        (accuracy(name, seeds) for name in names),
+    )
+    runs = {100: 5} if quick else {100: 200, 300: 60, 1000: 20}
+    print_table(
+        "A system with no arcs",
+        ["nodes", "runs", "runs without any arc"],
+        (no_arcs(nnodes, range(seed, seed + count)) for nnodes, count in runs.items()),
+    )
+    nnodes = 40 if quick else 300
+    print_table(
+        f"{nnodes} nodes, {4 * nnodes:,} arcs, exact means, one thread",
+        ["", "knockdag", "literal, on networkx", "ratio"],
+        beside_literal(nnodes, 4 * nnodes, seed),
+    )
+    nnodes = 100 if quick else 1000
+    print_table(
+        f"{nnodes:,} nodes, sampled",
+        ["rows for each experiment", "drawing the rows", "all else", "ratio"],
+        (beside_sampling(nnodes, nsamples, seed) for nsamples in (200, 1000)),
+    )
+    print_table(
+        "Two arcs for each node, exact means",
+        ["nodes", "experiments", "rounds", "time", "peak memory"],
+        (scaling(nnodes, seed) for nnodes in ((100,) if quick else (1000, 3000, 10_000))),
+    )
+
+
+if __name__ == "__main__":
+    main()
