@@ -100,20 +100,6 @@ py::tuple responses(const Contrasts& self, const Array<std::int32_t>& numbers,
                         column<double>(found, &Response::error));
 }
 
-// For each node, its strong contrast that holds fewest nodes and has most power, or -1.
-py::array_t<std::int32_t> plainest(const Contrasts& self) {
-  std::vector<std::int32_t> best(self.nnodes(), -1);
-  const auto rank = [&](auto n) { return std::make_pair(self[n].held.size(), -self[n].power); };
-  for (Node node = 0; node < self.nnodes(); ++node) {
-    for (const auto number : self.of_source(node)) {
-      if (self[number].strong && (best[node] < 0 || rank(number) < rank(best[node]))) {
-        best[node] = number;
-      }
-    }
-  }
-  return to_array(std::move(best));
-}
-
 py::tuple to_columns(const std::vector<Verdict>& verdicts, std::vector<Node> component) {
   return py::make_tuple(
       column<Node>(verdicts, &Verdict::source), column<Node>(verdicts, &Verdict::target),
@@ -189,7 +175,7 @@ void bind_refine(py::module_& module) {
            py::arg("rows"), py::arg("difference"), py::arg("error"), py::arg("z"),
            py::arg("shape_z"), py::arg("levels"), py::arg("least"), py::arg("threads"))
       .def("responses", &responses, py::arg("numbers"), py::arg("targets"))
-      .def("plainest", &plainest)
+      .def("plainest", [](const Contrasts& self) { return to_array(self.plainest()); })
       .def("judge", &judge_all, py::arg("known"), py::arg("forbidden"), py::arg("levels"))
       .def("replay_published", &replay, py::arg("holdable"), py::arg("most_held"),
            py::arg("hold_parents"), py::arg("levels"))

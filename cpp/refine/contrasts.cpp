@@ -25,6 +25,19 @@ void Contrasts::put(std::size_t number, Contrast contrast) {
                [&](std::int32_t other) { return all_[other].power >= kSlightPower * most_power; });
 }
 
+std::vector<std::int32_t> Contrasts::plainest() const {
+  std::vector<std::int32_t> best(nnodes(), -1);
+  const auto rank = [&](auto n) { return std::make_pair(all_[n].held.size(), -all_[n].power); };
+  for (Node node = 0; node < nnodes(); ++node) {
+    for (const auto number : of_source_[node]) {
+      if (all_[number].strong && (best[node] < 0 || rank(number) < rank(best[node]))) {
+        best[node] = number;
+      }
+    }
+  }
+  return best;
+}
+
 Contrast read_contrast(Node source, const NodeSet& targeted, double rows, const TestRow& row,
                        const Levels& levels, double least) {
   Contrast contrast{source, {}, 0.0, false, {}};

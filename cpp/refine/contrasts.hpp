@@ -58,11 +58,9 @@ class Contrasts {
   // accident between held sets, and would refute arcs that a real lever shows.
   const std::vector<std::int32_t>& of_source(Node source) const { return of_source_[source]; }
 
-  // Whether no contrast moved the node far enough to show all its children.
-  bool blind(Node node) const {
-    return std::none_of(of_source_[node].begin(), of_source_[node].end(),
-                        [&](std::int32_t number) { return all_[number].strong; });
-  }
+  // For each node, its strong contrast that holds fewest nodes and has most power. It is -1 for a
+  // blind node: one that no contrast moved far enough to show its children.
+  std::vector<std::int32_t> plainest() const;
 
   // Appends a contrast, or replaces one of the same source that has gained rows.
   void put(std::size_t number, Contrast contrast);

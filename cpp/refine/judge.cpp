@@ -1,7 +1,9 @@
 #include "refine/judge.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "refine/mediators.hpp"
 #include "refine/readings.hpp"
 
 namespace knockdag::refine {
@@ -19,10 +21,8 @@ class Judge {
         context_(context),
         routes_(ancestry.descendants),
         verdicts_(contrasts.nnodes()),
-        prior_(contrasts.nnodes()) {
-    for (Node node = 0; node < contrasts.nnodes(); ++node) blind_.push_back(contrasts.blind(node));
-    any_blind_ = std::find(blind_.begin(), blind_.end(), true) != blind_.end();
-  }
+        plainest_(contrasts.plainest()),
+        prior_(contrasts.nnodes()) {}
 
   // Sources are judged from the bottom up, so each sees the routes that those below refuted.
   std::vector<Verdict> run() {
@@ -38,6 +38,9 @@ class Judge {
       all.insert(all.end(), verdicts_[source].begin(), verdicts_[source].end());
       verdicts_[source] = {};
     }
+    for (const auto& [source, target] : suspected_) {
+      all.push_back({source, target, Finding::kSuspected, plainest_[source]});
+    }
     return all;
   }
 
@@ -49,7 +52,7 @@ class Judge {
     std::int32_t number;
     const Contrast* contrast;
     std::vector<Word> reached;
-    std::vector<Node> blind_responders;
+    Mediators mediators;
   };
 
   void judge_descendants(Node source) {
@@ -88,19 +91,13 @@ class Judge {
       view.number = numbers[at];
       view.contrast = &contrasts_[numbers[at]];
       view.reached.assign(routes_.words(), 0);
-      view.blind_responders.clear();
-      if (!any_blind_) continue;
-      for (const Response& response : view.contrast->responses) {
-        if (blind_[response.node] && ancestry_.descendants.test(source_, response.node) &&
-            !(response.strength < levels_.doubt)) {
-          view.blind_responders.push_back(response.node);
-        }
-      }
+      view.mediators.find(*view.contrast, contrasts_, plainest_, ancestry_, levels_);
     }
   }
 
   void settle(Verdict& verdict) {
     weigh(verdict);
+    if (!tangled_.empty() && verdict.finding != Finding::kDirect) accuse_mediators(verdict.target);
     const Prior prior = prior_[verdict.target];
     const bool refuted = prior == kForbidden ? verdict.finding != Finding::kDirect
                                              : verdict.finding == Finding::kAbsent;
@@ -118,7 +115,8 @@ class Judge {
       if (test_bit(view.reached.data(), target) || contains(view.contrast->held, target)) continue;
       const Reading reading{view.number, view.contrast, view.contrast->response_of(target)};
       const bool stayed = reading.response.strength < levels_.doubt;
-      const bool tangled = round_a_loop(view, target) || (!stayed && through_blind(view, target));
+      const bool tangled =
+          round_a_loop(view, target) || (!stayed && through_unknown(view, reading.response));
       (tangled ? tangled_ : isolating_).push_back(reading);
     }
     if (isolating_.empty()) {
@@ -167,11 +165,23 @@ class Judge {
     }
   }
 
-  // The children of a node that was never moved are unknown: any node that is not above it.
-  bool through_blind(const View& view, Node target) const {
-    return std::any_of(view.blind_responders.begin(), view.blind_responders.end(), [&](Node node) {
-      return node != target && !ancestry_.descendants.test(target, node);
-    });
+  bool through_unknown(const View& view, const Response& response) const {
+    bool any = false;
+    view.mediators.for_each_suspect(response, ancestry_, [&](Node) { return !(any = true); });
+    return any;
+  }
+
+  // A change that is not the source's own doing leaves each suspect's arc to the target in doubt.
+  void accuse_mediators(Node target) {
+    for (const View& view : views_) {
+      const auto is_this = [&](const Reading& reading) { return reading.number == view.number; };
+      const auto reading = std::find_if(tangled_.begin(), tangled_.end(), is_this);
+      if (reading == tangled_.end() || !(reading->response.strength >= levels_.faint)) continue;
+      view.mediators.for_each_suspect(reading->response, ancestry_, [&](Node node) {
+        if (plainest_[node] >= 0) suspected_.emplace(node, target);
+        return true;
+      });
+    }
   }
 
   // Whether the change may enter the target's loop elsewhere and come round to it.
@@ -204,8 +214,8 @@ class Judge {
 
   BitMatrix routes_;  // The arcs that are not refuted.
   std::vector<std::vector<Verdict>> verdicts_;
-  std::vector<bool> blind_;
-  bool any_blind_ = false;
+  std::vector<std::int32_t> plainest_;
+  std::set<std::pair<Node, Node>> suspected_;
   bool again_ = false;
 
   Node source_ = 0;

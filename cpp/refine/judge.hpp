@@ -9,7 +9,7 @@
 
 namespace knockdag::refine {
 
-// A verdict on every pair of an ancestor and a descendant, by rising source.
+// A verdict on every pair of an ancestor and a descendant, and on each suspected one.
 // A route counts until one of its arcs is refuted, so no verdict rests on a guess.
 // A known arc is never refuted, and a forbidden one counts as a route only if the data show it.
 std::vector<Verdict> judge(const Contrasts& contrasts, const Ancestry& ancestry,

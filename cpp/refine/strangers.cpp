@@ -1,11 +1,17 @@
 #include "refine/strangers.hpp"
 
+#include <set>
+
 #include "refine/readings.hpp"
 
 namespace knockdag::refine {
 
 void judge_strangers(const Contrasts& contrasts, const Ancestry& ancestry, const Levels& levels,
                      std::vector<Verdict>& verdicts, const Context& context) {
+  std::set<std::pair<Node, Node>> judged;
+  for (const Verdict& verdict : verdicts) {
+    if (verdict.finding == Finding::kSuspected) judged.emplace(verdict.source, verdict.target);
+  }
   NodeSet strangers;
   std::vector<Reading> readings;
   for (Node source = 0; source < contrasts.nnodes(); ++source) {
@@ -22,6 +28,7 @@ void judge_strangers(const Contrasts& contrasts, const Ancestry& ancestry, const
     std::sort(strangers.begin(), strangers.end());
     strangers.erase(std::unique(strangers.begin(), strangers.end()), strangers.end());
     for (const Node target : strangers) {
+      if (judged.count({source, target}) != 0) continue;
       readings.clear();
       for (const auto number : contrasts.of_source(source)) {
         const Contrast& contrast = contrasts[number];

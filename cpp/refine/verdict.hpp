@@ -14,7 +14,8 @@ enum class Finding : std::int8_t {
   kDoubtful,      // Isolated, but the response was borderline or the lever too weak.
   kShapeOnly,     // Isolated, and only the target's spread or shape changed.
   kOpen,          // Not isolated: a known route may carry the change.
-  kTangled,       // Not isolated: a loop or a node that was never moved may carry the change.
+  kTangled,       // Not isolated: a loop or a route that is not known may carry the change.
+  kSuspected,     // Not known to be a descendant, but would explain a response to another source.
   kFaint,         // Not known to be a descendant, but responded a little, or could not be told.
   kContradicted,  // Responded, but stronger links put the target upstream of the source.
 };

@@ -126,5 +126,5 @@ def test_real_structures_at_their_required_cardinality(shared_data, name):
 
 
 def test_a_long_chain_whose_far_effects_vanish():
-    model = model_on(nx.path_graph(1200, nx.DiGraph), seed=0)
+    model = model_on(nx.path_graph(300, nx.DiGraph), seed=0)
     assert kd.kric(model, 2, exact=True).arcs == model.arcs

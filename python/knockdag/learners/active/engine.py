@@ -21,6 +21,7 @@ Round: TypeAlias = dict[Regime, int]
 
 _MORE_ROWS = 4  # A retest leaves a regime with this many times its rows.
 _MOST_ROWS = 16  # In units of `nsamples`.
+_AMPLE_LEVER = 30.0  # A |z| of the source that makes a longer lever needless.
 _FEWEST_WITNESSES = 5  # Sources that must agree before the control is blamed.
 
 
@@ -79,9 +80,19 @@ class Engine:
             self._round[CONTROL] = self.nsamples
         elif len(values.levers) < len(screen.nodes):
             values.calibrate(screen.nodes, screen.moments([control]), self.nsamples)
+        plainest = self.book.core.plainest()
+        moved = np.flatnonzero(plainest >= 0)
+        ample = set(
+            moved[self.book.core.responses(plainest[moved], moved)[0] > _AMPLE_LEVER].tolist()
+        )
         for node in self.allowed:
-            if node in values.levers and (node, CONTROL) not in self.book.moves:
-                self._run_once(Regime({node: values.levers[node][0]}))
+            done = self.book.moves.get((node, CONTROL), [])
+            if node not in values.levers or (done and self.book.index[node] in ample):
+                continue
+            # A screen that the user brought may have moved the node less than the first lever would.
+            lever = values.next_lever(node, [regime[node] for regime in done])
+            if lever == values.levers[node][0] and not (done and node in values.given):
+                self._run_once(Regime({node: lever}))
 
     def _control_is_unlucky(self, verdicts: Verdicts) -> bool:
         """Whether most single interventions agree on a mean that the control does not have."""
@@ -118,6 +129,7 @@ class Engine:
     def _retest(self, verdicts: Verdicts) -> None:
         book = self.book
         unsure = verdicts.are(Finding.DOUBTFUL, Finding.FAINT, Finding.CONTRADICTED)
+        unsure |= verdicts.are(Finding.SUSPECTED)
         for arcs in self.priors:
             unsure &= ~among(verdicts.source, verdicts.target, arcs)
         for number in np.unique(verdicts.contrast[unsure]).tolist():
@@ -131,8 +143,10 @@ class Engine:
     def _cover(self, verdicts: Verdicts) -> Iterable[tuple[int, list[int], list[int]]]:
         """Plan as if no open pair were an arc; the next round makes up for those that are."""
         known, forbidden = (among(verdicts.source, verdicts.target, arcs) for arcs in self.priors)
-        likely = verdicts.are(Finding.DOUBTFUL, Finding.SHAPE_ONLY, Finding.TANGLED) & ~forbidden
-        likely |= verdicts.are(Finding.DIRECT) | known
+        likely = verdicts.are(
+            Finding.DOUBTFUL, Finding.SHAPE_ONLY, Finding.TANGLED, Finding.SUSPECTED
+        )
+        likely = likely & ~forbidden | verdicts.are(Finding.DIRECT) | known
         blind = self.book.core.plainest() < 0
         wanted = verdicts.are(Finding.OPEN, Finding.TANGLED) & ~known & ~forbidden
         wanted &= (self.settable & ~blind)[verdicts.source]

@@ -26,7 +26,8 @@ _MEANINGS = {
     Finding.DOUBTFUL: (Status.UNRESOLVED, 3, "a borderline response or a weak lever"),
     Finding.SHAPE_ONLY: (Status.UNRESOLVED, 3, "a change of spread or shape, not of mean"),
     Finding.OPEN: (Status.UNRESOLVED, 3, "another route that no experiment held"),
-    Finding.TANGLED: (Status.UNRESOLVED, 3, "a possible route through a loop or an unmoved node"),
+    Finding.TANGLED: (Status.UNRESOLVED, 3, "a possible route through a loop or a weak lever"),
+    Finding.SUSPECTED: (Status.UNRESOLVED, 2, "a lever too weak to rule out a possible route"),
     Finding.FAINT: (Status.UNRESOLVED, 2, "a faint response, or too little data to tell"),
     Finding.CONTRADICTED: (Status.UNRESOLVED, 2, "a response against stronger ones the other way"),
     Finding.UNTESTED: (Status.UNRESOLVED, 2, "no experiment that could show it"),
@@ -91,7 +92,7 @@ def discovery(
     finding = evidence.with_priors(source, target, finding)
     left_out = [Finding.CONTRADICTED, Finding.FORBIDDEN]
     if book.published or not untested_are_arcs:
-        left_out.append(Finding.FAINT)
+        left_out += [Finding.SUSPECTED, Finding.FAINT]
     selected = ~any_of(finding, *left_out)
     pairs = evidence.table_of(source, target, finding, contrast, selected, book.core, contrast)
 
@@ -224,7 +225,7 @@ class _Evidence:
 
     def _upstream(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """Whether each target is a known ancestor of its source."""
-        ancestral = np.append(~self.verdicts.are(Finding.FAINT, Finding.CONTRADICTED), False)
+        ancestral = np.append(self.verdicts.finding < Finding.SUSPECTED, False)
         return ancestral[self._entries(target, source)]
 
     def _findings(self, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

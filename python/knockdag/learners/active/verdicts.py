@@ -17,12 +17,13 @@ class Finding(IntEnum):
     SHAPE_ONLY = 3
     OPEN = 4
     TANGLED = 5
-    FAINT = 6
-    CONTRADICTED = 7
-    UNTESTED = 8
-    UPSTREAM = 9
-    KNOWN = 10
-    FORBIDDEN = 11
+    SUSPECTED = 6
+    FAINT = 7
+    CONTRADICTED = 8
+    UNTESTED = 9
+    UPSTREAM = 10
+    KNOWN = 11
+    FORBIDDEN = 12
 
 
 class Verdicts(NamedTuple):
