@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import time
 from collections.abc import Callable, Iterator
 
@@ -9,6 +10,8 @@ import numpy as np
 
 import knockdag as kd
 from benchmarks.harness import duration, megabytes, option_parser, peak_memory, print_table, timed
+from benchmarks.learn_data import Case
+from benchmarks.learn_peers import LEARNERS, Runner
 from knockdag.systems import System, erdos_renyi, workload
 from tests.reference.kric import literal_kric
 
@@ -93,10 +96,31 @@ def scaling(nnodes: int, seed: int) -> Row:
     ]
 
 
+def beside_gies(name: str, seed: int, run: Runner) -> Row:
+    """GIES gets the very rows that kric collected, and the best of its penalties in hindsight."""
+    load = workload(name, seed)
+    found = kd.kric(load.system, K, load.nsamples, seed, keep_rows=True, progress=False)
+    chunks = found.screen.reduce_rows(lambda chunk: [chunk], operator.add)
+    values, groups = map(np.concatenate, zip(*chunks, strict=True))
+    regimes = [group.regime for group in found.screen.groups]
+    case = Case(values, [regimes[group] for group in groups], list(load.nodes), load.arcs)
+    results = [run(learner, case) for learner in LEARNERS["GIES"]]
+    scores = [(kd.compare(r[0], load.arcs).shd, r[1]) for r in results if not isinstance(r, str)]
+    gies = (min(scores)[0], duration(min(scores)[1])) if scores else (results[0], "")
+    return [name, f"{len(values):,}", kd.compare(found, load.arcs).shd, *gies]
+
+
 def main() -> None:
     parser = option_parser(__doc__)
+    parser.add_argument("--gies", action="store_true", help="compare with GIES instead (slow)")
     options = parser.parse_args()
     quick, seed = options.quick, options.seed
+    if options.gies:
+        run = Runner(limit=120)
+        names = ["paper"] if quick else ["sparse", "cancel", "hidden", "noisy", "bent"]
+        header = ["workload", "rows", "SHD of kric", "SHD of GIES", "time of GIES"]
+        print_table("On the same rows", header, (beside_gies(name, seed, run) for name in names))
+        return
     seeds = range(seed, seed + (1 if quick else 20))
     names = ["sparse", "cancel", "hidden", "noisy", "bent", "mid"][: 2 if quick else None]
     print_table(
