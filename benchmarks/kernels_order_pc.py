@@ -42,7 +42,7 @@ def _rows(cases: list[tuple[int, float]], seed: int) -> Iterator[list[str]]:
 
 
 def print_order_pc(quick: bool, seed: int) -> None:
-    cases = [(30, 0.05)] if quick else [(100, 0.05), (1000, 0.01), (1000, 0.05)]
+    cases = [(30, 0.05)] if quick else [(100, 0.05), (300, 0.05), (1000, 0.01), (1000, 0.05)]
     header = ["nodes", "alpha", "knockdag", "andrey.pc", "causaldag's tester"]
     header += ["gain on andrey", "gain on the tester"]
     print_table(f"Order-PC ({NROWS:,} rows, degree 4)", header, _rows(cases, seed))

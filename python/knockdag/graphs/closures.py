@@ -57,8 +57,8 @@ def robust_closure(g: Any, k: int, *, threads: int | None = None) -> Any:
     Notes
     -----
     Every added arc is certain. For k from 3 to 16, the chance that any is missed is at most
-    A * L / 2**60, for A added arcs and L nodes on k paths: below 1e-8 for ten million arcs and
-    paths of 100 nodes. For every other k there is no such chance.
+    A * L / 2**60, for A added arcs and L nodes in all on k paths: below 1e-8 for ten million arcs
+    and L = 1,000. For every other k there is no such chance.
 
     Examples
     --------
@@ -100,7 +100,8 @@ def required_cardinality(g: Any, *, threads: int | None = None) -> int:
     """The least k for which `robust_closure(g, k)` is `g`.
 
     Experiments must set this many nodes at once to identify the graph. It is one more than the
-    largest minimum cut between a node and a descendant that is not its child.
+    largest minimum cut between a node and a descendant that is not its child. It is never too
+    high, and is too low with no more than the chance that `robust_closure` states.
 
     Parameters
     ----------

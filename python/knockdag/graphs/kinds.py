@@ -152,7 +152,8 @@ class _Networkx(GraphKind):
         parents: list[dict[Any, Any]] = [{} for _ in nodes]
         graph._pred.update(zip(nodes, parents, strict=True))
         for node, (start, end) in zip(nodes, pairwise(rows.offsets.tolist()), strict=True):
-            children = graph._succ[node] = {}
+            children: dict[Any, Any] = {}
+            graph._succ[node] = children
             for target in rows.target[start:end].tolist():
                 children[nodes[target]] = parents[target][node] = {}
             for child, attributes in given._succ[node].items():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -51,17 +50,9 @@ class Evidence:
         if self._observations is not None:
             fit = self._observations.regress(targets, counts, source)
             evidence[np.isnan(fit[0]) & (evidence == _DEPENDENT)] = _COLLINEAR
-        table = _table(
-            self._order[source], self._order[targets.repeat(counts)], fit, evidence, _ARC_EVIDENCE
-        )
-        return replace(
-            table,
-            selected=np.ones(len(table), bool),
-            status=np.where(evidence == _DEPENDENT, Status.INFERRED, Status.UNRESOLVED).astype(
-                np.int8
-            ),
-            score=np.fmax(table.score, least_score),
-        )
+        status = np.where(evidence == _DEPENDENT, Status.INFERRED, Status.UNRESOLVED)
+        ends = self._order[source], self._order[targets.repeat(counts)]
+        return _table(ends, fit, status, np.fmax(fit[0], least_score), evidence, _ARC_EVIDENCE)
 
     def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
         """Rejected pairs, each with the test that separated it."""
@@ -90,8 +81,10 @@ class Evidence:
             for start, given in zip(first[separated].tolist(), sets, strict=True):
                 runs[start + 1 : start + 1 + len(given)] = given
             fit[:, forward] = self._observations.regress(head[forward], sizes, runs)[:, first]
-        table = _table(source, target, fit, evidence, names)
-        return replace(table, score=np.where(tail < head, table.score, -1.0))
+        score = np.where(tail < head, np.nan_to_num(fit[0]), -1.0)
+        return _table(
+            (source, target), fit, np.full(len(source), Status.ABSENT), score, evidence, names
+        )
 
     def _given(self, places: Sequence[int]) -> str:
         given = (self._nodes[self._order[place]] for place in sorted(places))
@@ -99,23 +92,23 @@ class Evidence:
 
 
 def _table(
-    source: np.ndarray,
-    target: np.ndarray,
+    ends: tuple[np.ndarray, np.ndarray],
     fit: np.ndarray,
+    status: np.ndarray,
+    score: np.ndarray,
     evidence: np.ndarray,
     names: Sequence[str],
 ) -> PairTable:
-    statistic, effect, margin = fit
+    statistic, slope, margin = fit
     return PairTable(
-        source=source,
-        target=target,
-        selected=np.zeros(len(source), bool),
-        status=np.full(len(source), Status.ABSENT, np.int8),
-        effect=effect,
-        low=effect - margin,
-        high=effect + margin,
+        *ends,
+        selected=status != Status.ABSENT,
+        status=status.astype(np.int8),
+        effect=slope,
+        low=slope - margin,
+        high=slope + margin,
         pvalue=2 * special.ndtr(-statistic),
-        score=np.nan_to_num(statistic),
+        score=score,
         evidence=evidence,
         evidence_names=names,
     )

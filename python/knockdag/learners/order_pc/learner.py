@@ -83,7 +83,7 @@ def order_pc(
 
     if causaldag.is_ci_tester(data):
         numbered = set(ranked) == set(range(len(ranked)))
-        index = NodeIndex((sorted(ranked) if numbered else ranked) if nodes is None else nodes)
+        index = NodeIndex((range(len(ranked)) if numbered else ranked) if nodes is None else nodes)
         columns, observations = _columns_in_order(index, ranked), None
         variables = ranked if nodes is None else columns.tolist()
         independent = _by_place(data if alpha is None else _at_level(data, level), variables)

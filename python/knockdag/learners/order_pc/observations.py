@@ -39,7 +39,7 @@ class Observations:
             (low == high, "a constant column for {}, which no test can use; leave it out"),
         ):
             if faulty.any():
-                names = listed(nodes[column] for column in np.flatnonzero(faulty))
+                names = listed(nodes[column] for column in np.flatnonzero(faulty).tolist())
                 raise InputError("data has " + fault.format(names))
 
         # Centred and scaled first, so that the squares neither cancel, overflow nor vanish.
