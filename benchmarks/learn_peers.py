@@ -84,13 +84,14 @@ def z_matrix(case: Case) -> np.ndarray:
     """Source × target: Welch's statistic, or with single rows, the z-score across regimes."""
     samples = case.by_regime()
     control = samples.pop(kd.Regime())
+    others = np.ma.masked_array(case.values, case.mask())
     z = np.zeros((len(case.nodes),) * 2)
     for regime, rows in samples.items():
-        if len(rows) > 1:
+        if min(len(rows), len(control)) > 1:
             shift = rows.mean(axis=0) - control.mean(axis=0)
             spread = sum(part.var(axis=0, ddof=1) / len(part) for part in (rows, control)) ** 0.5
         else:
-            shift, spread = rows[0] - case.values.mean(axis=0), case.values.std(axis=0)
+            shift, spread = rows[0] - others.mean(axis=0), others.std(axis=0)
         for source in map(case.nodes.index, regime):
             z[source] = np.maximum(z[source], np.abs(shift) / spread.clip(1e-12))
     np.fill_diagonal(z, 0)

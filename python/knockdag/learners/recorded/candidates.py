@@ -63,6 +63,11 @@ class Candidates:
         """One value for each of `other`, laid out for these candidates."""
         return np.append(values, np.array(fill, values.dtype))[other.find(self.source, self.target)]
 
+    @property
+    def ends(self) -> np.ndarray:
+        """The arcs as rows of (source, target)."""
+        return np.column_stack([self.source, self.target])
+
     def matrix(self, values: np.ndarray | None = None) -> sparse.csr_array:
         """Sources × targets, over all the nodes; by default 1 for each arc."""
         values = np.ones(len(self)) if values is None else values

@@ -15,6 +15,7 @@ from knockdag.learners.recorded.shifts import CLEAR
 from knockdag.learners.recorded.trust import Role, Trust, link_features
 
 _MOST_ROUNDS = 8
+_CURVED = 6.0  # Odds of 20 to 1.
 _MOST_NEW_SUSPECTS = 8
 _MOST_CANDIDATES = 256
 _USUAL_BIAS = 1.0  # In residual standard deviations for one of the source.
@@ -40,7 +41,7 @@ class Equations:
         self.weights = misfit.worth(self._rows)
         self._design = np.ones(len(self.links))
         self._measure_links()
-        self._trust = Trust(self._features.shape[1])
+        self._trust, self._nsuspects = Trust(self._features.shape[1]), 0
         self._design = np.ones(len(self.links))
         checkable = problem.scatter.has_rows and len(self.links) > 0
         heavy = checkable and has_heavy_tails(problem)
@@ -51,7 +52,7 @@ class Equations:
             self._settle()
 
     def _measure_links(self) -> None:
-        """Find each link's slope, and drop those that rest on the regimes' means against the rows."""
+        """Find each link's slope, and drop the links that the rows contradict."""
         links, weights = self.links, self.weights
         self.candidates, self._bias_scale = links, np.ones(len(links))
         self.roles = np.full(len(links), Role.CAUSE, dtype=np.uint8)
@@ -96,6 +97,7 @@ class Equations:
             present = (self.roles[place] != Role.ABSENT) & np.isfinite(costs).all(axis=1)
             self._trust.update(self._features[present], costs[present])
             self._reweigh()
+            self._nsuspects = np.count_nonzero(self.selected & ~self.is_link)
             calm = np.allclose(misfit, self.misfit, rtol=0.15, atol=0)
             steady = np.array_equal(before, self.roles) and (number or (before == Role.CAUSE).all())
             if number + 1 == _MOST_ROUNDS or (not self._add_suspects() and calm and steady):
@@ -136,6 +138,21 @@ class Equations:
     def is_link(self) -> np.ndarray:
         return self.links.find(self.candidates.source, self.candidates.target) >= 0
 
+    def thresholds(self, source: np.ndarray, share: float = 1) -> np.ndarray:
+        """The z-score that a change needs to make an arc, at this share of `alpha`.
+
+        The level rises with the number of such arcs, as Benjamini and Hochberg's does; but not
+        for an unmeasured source, of which nothing else is known.
+        """
+        alpha = self.problem.alpha * share
+        strict, loose = (self.shifts.threshold(alpha * n) for n in (1, 1 + self._nsuspects))
+        return np.where(source < self.shifts.nmeasured, max(loose, min(strict, CLEAR)), strict)
+
+    def _curved(self) -> np.ndarray:
+        """What a link pays for being as weak as those that a shared, curved parent leaves behind."""
+        weak = self.correlation**2 < min(self.misfit.curvature / 8, 0.01)
+        return _CURVED * (weak & self._features[:, 2:].any(axis=1))
+
     def _occam(self) -> np.ndarray:
         """What a biased cause pays for having an effect of its own."""
         scale = self.candidates.carried(self._bias_scale, self.links)
@@ -143,13 +160,15 @@ class Equations:
 
     def _prices(self) -> np.ndarray:
         candidates = self.candidates
-        suspect_price = self.shifts.threshold(self.problem.alpha) ** 2
-        prices = np.tile([0, suspect_price, np.inf, np.inf], (len(candidates), 1))
+        prices = np.tile([0, 0, np.inf, np.inf], (len(candidates), 1))
+        prices[:, Role.CAUSE] = self.thresholds(candidates.source) ** 2
         place = candidates.find(self.links.source, self.links.target)
         prices[place, 1:] = self.price * self._design[:, None] + self._trust.prices(self._features)
+        prices[place, 1::2] += self._curved()[:, None]
         prices[:, Role.BIASED_CAUSE] += self._occam()
-        prices[candidates.among(self._required), ::2] = np.inf
-        prices[candidates.among(self._excluded), 1::2] = np.inf
+        required = candidates.among(self._required)
+        prices[required, ::2] = np.inf
+        prices[candidates.among(self._excluded) & ~required, 1::2] = np.inf
         return prices
 
     def _fit(self, prices: np.ndarray) -> None:
@@ -219,7 +238,7 @@ class Equations:
 
     def _add_suspects(self) -> bool:
         shifts, levers, old = self.shifts, self.shifts.levers, self.candidates
-        changed = np.abs(self.misfit.lever_z(shifts)) > shifts.threshold(self.problem.alpha)
+        changed = np.abs(self.misfit.lever_z(shifts)) > self.thresholds(levers.source)[:, None]
         lever, target = np.nonzero(changed)
         source, moved = levers.source[lever], levers.moved[lever]
         precision = self.weights[target, moved] / self.noise[target]

@@ -93,7 +93,7 @@ class Isolation:
             missed = self._missed(arcs, removed)
             if not len(refuted) and not len(missed):
                 break
-            equations.impose(missed, np.column_stack([refuted.source, refuted.target]))
+            equations.impose(missed, refuted.ends)
             removed = removed.plus(refuted.source, refuted.target)
         return removed
 
@@ -110,7 +110,7 @@ class Isolation:
         """Changes that no route explains, less those that a nearer one of them would."""
         shifts, problem = self.shifts, self.equations.problem
         # Suspects have had a chance at the full level; this one takes what is left of it.
-        changed = np.abs(self._z) > shifts.threshold(problem.alpha / 5)
+        changed = np.abs(self._z) > self.equations.thresholds(shifts.levers.source, 0.2)[:, None]
         lever, target = np.nonzero(changed & (self.routes(arcs) == 0) & self.usable[:, None])
         source = shifts.levers.source[lever]
         allowed = removed.plus(*problem.forbidden.T).find(source, target) < 0

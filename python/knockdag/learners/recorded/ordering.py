@@ -158,9 +158,7 @@ class OrderSearch:
         rank = rank.copy()
         rank[order] = np.arange(len(rank) - nmeasured, len(rank))
         chosen = ~np.isnan(margins)
-        self._close_calls = np.column_stack([candidates.source, candidates.target])[
-            margins < _DECISIVE
-        ]
+        self._close_calls = candidates.ends[margins < _DECISIVE]
         return rank, Candidates(
             candidates.source[chosen], candidates.target[chosen], rank, nmeasured
         )

@@ -31,6 +31,7 @@ class UnfittedPairs:
     spread_changes: Candidates
     forbidden: Candidates
     price: float
+    change_odds: np.ndarray | None
 
     def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
         measured = target < len(self.noise)
@@ -54,6 +55,9 @@ class UnfittedPairs:
         open_ = np.isin(evidence, [Evidence.NO_POWER, Evidence.SPREAD, Evidence.UNMEASURED])
         z = np.nan_to_num(effect / stderr)
         log_odds = np.minimum(z**2 - self.price, 0) / 2 - 1 / (1 + z**2)
+        if self.change_odds is not None:
+            odds = self.change_odds[source, target * measured]
+            log_odds = np.where(np.isnan(odds), log_odds, np.minimum(odds, 0))
         log_odds[np.isin(evidence, [Evidence.FORBIDDEN, Evidence.UNMEASURED])] = -np.inf
         return pair_table(
             (source, target),

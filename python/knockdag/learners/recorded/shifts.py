@@ -131,7 +131,7 @@ class Shifts:
 
     def threshold(self, alpha: float) -> float:
         """The z-score beyond which a lever changed a node, over all levers and nodes."""
-        return z_for(alpha, self.z.size)
+        return z_for(min(alpha, self.z.size / 2 or alpha), self.z.size)
 
 
 def _regimes(screen: Screen) -> tuple[Regime, ...]:

@@ -100,6 +100,11 @@ def _notes(verdicts: Verdicts, nodes: tuple[Node, ...], has_loops: bool) -> list
 
 
 def _evidence_note(verdicts: Verdicts) -> str:
+    if verdicts.change_odds is not None:
+        return (
+            "Evidence: changes only. Without replicates, and with noise that does not follow the "
+            "arcs, each arc is only more likely than not; rank them by score."
+        )
     if not verdicts.problem.scatter.has_rows:
         return "Evidence: the means of the regimes only, since no regime has rows to correlate."
     if len(verdicts.shifts.regimes) == 1:

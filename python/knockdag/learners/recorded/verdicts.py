@@ -15,6 +15,7 @@ from knockdag.learners.recorded.orientation import undirected_arcs
 from knockdag.learners.recorded.other_pairs import UnfittedPairs
 from knockdag.learners.recorded.shifts import CLEAR
 from knockdag.learners.recorded.trust import Role
+from knockdag.learners.recorded.unreplicated import odds_from_changes
 from knockdag.results import PairTable, Status
 
 _REFUTED = 6.0  # A squared z-score.
@@ -26,6 +27,9 @@ class Verdicts:
 
     def __init__(self, equations: Equations) -> None:
         self.equations, self.shifts, self.problem = equations, equations.shifts, equations.problem
+        self.change_odds = odds_from_changes(self.problem)
+        if self.change_odds is not None:
+            self._follow_changes(self.change_odds)
         self._isolation = Isolation(equations)
         removed = self._isolation.overrule()
         self.candidates = candidates = equations.candidates
@@ -44,12 +48,19 @@ class Verdicts:
         )
         self._spread_changes, self._spread_only = self._changes_of_spread()
 
+    def _follow_changes(self, odds: np.ndarray) -> None:
+        candidates = self.equations.candidates
+        unlikely = ~(odds[candidates.source, candidates.target] > 0)
+        excluded = candidates[unlikely & ~candidates.among(self.problem.known)]
+        self.equations.impose(np.argwhere(odds > 0), excluded.ends)
+
     def _oriented(self) -> np.ndarray:
         """The candidates directed by the user, or by a regime that targets just one end."""
         source, target = self.candidates.source, self.candidates.target
         acted = sparse.csr_array(self.shifts.targeted & ~self.unmoved[:, None])
         apart = (acted[source] != acted[target]).sum(axis=1) > 0
-        apart &= ~self.candidates.among(self.equations.close_calls)
+        if self.change_odds is None:
+            apart &= ~self.candidates.among(self.equations.close_calls)
         one_way = self.candidates.among(self.problem.forbidden[:, ::-1])
         return apart | one_way | self._known | ~self.equations.is_link
 
@@ -103,6 +114,9 @@ class Verdicts:
         log_odds[mirrored] = equations.log_odds[backward[mirrored]]
         z = effect / stderr
         z[mirrored] = (equations.effect / equations.stderr)[backward[mirrored]]
+        if self.change_odds is not None:
+            odds = self.change_odds[listed.source, listed.target]
+            log_odds = np.where(np.isnan(odds) | laid_out(self._known), log_odds, odds)
         log_odds = np.where(selected, np.maximum(log_odds, 1e-3), np.minimum(log_odds, -1e-3))
         imposed = np.isposinf(log_odds) & ~laid_out(self._known)
         log_odds[imposed] = np.fmax(np.fmax(z**2, tests.z**2) - equations.price, 1)[imposed] / 2
@@ -156,4 +170,5 @@ class Verdicts:
             spread_changes=self._spread_changes,
             forbidden=Candidates(*self.problem.forbidden.T, equations.rank, shifts.nmeasured),
             price=equations.price,
+            change_odds=self.change_odds,
         )
