@@ -44,7 +44,9 @@ def scene_of(
     links, captions = _links(found, truth, index)
     names, total = display_names(tuple(index)), len(links)
     degree = Counter(end for link in links for end in link[:2])
+    most = max(max_arcs // _ARCS_PER_NEIGHBOUR, min(max_arcs, 10))
     if focus is None and total > max_arcs:
+        max_arcs = min(max_arcs, most * 3 // 2)  # A first look should be easy to read.
         strongest = Counter(end for link in links[:_STRONGEST] for end in link[:2])
         focus = max(strongest, key=lambda end: (strongest[end], degree[end]))
     if focus is None:
@@ -53,7 +55,7 @@ def scene_of(
         if lone > _MOST_LONE_NODES:
             captions.append(f"Not shown: {counted(lone, 'node')} without arcs")
     else:
-        shown, links, whole = _neighbourhood(links, focus, steps, max_arcs)
+        shown, links, whole = _neighbourhood(links, focus, steps, most, max_arcs)
         part = "neighbourhood" if whole else "strongest links in the neighbourhood"
         captions.append(f"Shown: the {part} of {names[focus]} ({len(links):,} of {total:,} links)")
     unmeasured = shown & set(range(found.nmeasured, len(found.nodes)))
@@ -83,11 +85,10 @@ def _links(found: Discovery, truth: object, index: NodeIndex) -> tuple[list[Link
 
 
 def _neighbourhood(
-    links: list[Link], focus: int, steps: int, max_arcs: int
+    links: list[Link], focus: int, steps: int, most: int, max_arcs: int
 ) -> tuple[set[int], list[Link], bool]:
-    """The nodes near the focus, the links among them, and whether that is all of them."""
+    """Up to `most` nodes near the focus, the links among them, and whether that is all of them."""
     shown, tree, whole = {focus}, list[Link](), True
-    most = max(max_arcs // _ARCS_PER_NEIGHBOUR, min(max_arcs, 10))
     for _ in range(steps):
         reached = set(shown)
         for link in links:
@@ -100,5 +101,5 @@ def _neighbourhood(
         if shown == reached:
             break
     among = [link for link in links if link.source in shown and link.target in shown]
-    among.sort(key=lambda link: (link not in tree, focus not in link[:2]))
+    among.sort(key=lambda link: link not in tree)
     return shown, among[:max_arcs], whole and len(among) <= max_arcs

@@ -3,6 +3,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const PAGE_ROWS = 25;
+const LONGEST_CELL = 160;
 const MOST_NEIGHBOURS = 25;
 const collator = new Intl.Collator(undefined, { numeric: true });
 const arcColumn = (name) => data.arcs.find((column) => column.name === name).cells;
@@ -37,8 +38,11 @@ function addTable(section, allColumns, nodeAt = () => undefined) {
       const line = add(find("tbody"), "tr");
       for (const column of columns) {
         const node = nodeAt(row, column.name);
-        const cell = add(line, "td", kind(column), node === undefined ? column.cells[row] : "");
-        if (node !== undefined) add(cell, "button", {}, column.cells[row]).onclick = () => visit(node);
+        const text = column.cells[row];
+        const cell = add(line, "td", kind(column));
+        if (node !== undefined) add(cell, "button", {}, text).onclick = () => visit(node);
+        else if (text.length <= LONGEST_CELL) cell.textContent = text;
+        else add(add(cell, "details", {}, text), "summary", {}, `${text.slice(0, 40)}…`);
       }
     }
     const [first, last, total] = [start + 1, start + shown.length, rows.length].map((n) => n.toLocaleString("en"));
@@ -102,7 +106,7 @@ function drawArc(svg, row, [x1, y1], [x2, y2], [labelX, labelY]) {
   const group = add(svg, "g", { stroke: colour, "stroke-width": 1.5 });
   add(group, "title", {}, data.arcs.filter((c) => c.cells[row]).map((c) => `${c.name}: ${c.cells[row]}`).join("\n"));
   add(group, "path", {
-    d: `M${x1},${y1}h30C${middle},${y1} ${middle},${y2} ${end - 30},${y2}H${end}`,
+    d: `M${x1},${y1}h45C${middle},${y1} ${middle},${y2} ${end - 45},${y2}H${end}`,
     fill: "none",
     "stroke-dasharray": data.dashes[status].map((length) => 1.5 * length).join(" "),
   });
@@ -131,8 +135,8 @@ function showNode(node) {
       const offset = place - (shown.length - 1) / 2;
       const y = height / 2 + 30 * offset;
       const port = height / 2 + (18 * offset) / shown.length;
-      if (side) drawArc(svg, row, [510, port], [698, y], [668, y]);
-      else drawArc(svg, row, [162, y], [350, port], [184, y]);
+      if (side) drawArc(svg, row, [510, port], [698, y], [664, y]);
+      else drawArc(svg, row, [162, y], [350, port], [188, y]);
       drawNode(svg, data.links[row][side], side ? 778 : 82, y, "node");
     }
   }
@@ -170,6 +174,4 @@ addTable(document.getElementById("arcs"), data.arcs, (row, name) => data.links[r
 addTable(document.getElementById("plan"), data.plan);
 addTable(document.getElementById("design"), data.regimes);
 
-const degrees = data.nodes.map(() => 0);
-for (const link of data.links) for (const end of [0, 1]) degrees[link[end]] += 1;
-if (degrees.length) showNode(degrees.reduce((best, degree, node) => (degree > degrees[best] ? node : best), 0));
+if (data.nodes.length) showNode(data.links[0]?.[0] ?? 0);
