@@ -119,9 +119,10 @@ def test_predictions_and_the_gauss_dag_come_from_the_fitted_model():
 
 
 def test_an_unmeasured_target_has_no_scale_and_no_sign():
-    rows = np.random.default_rng(0).normal(size=(400, 1)) + np.repeat([[5], [2]], 200, axis=0)
-    found = kd.learn(rows, [set()] * 200 + [{"receptor"}] * 200, nodes=["gene"])
-    assert found.predict({"receptor": None}).to_dict() == {"gene": pytest.approx(2, abs=0.3)}
+    screen = kd.read_screen([[4], [6], [1], [3]], [set()] * 2 + [{"receptor"}] * 2, nodes=["gene"])
+    model = kd.LinearModel([[0, 0], [-3, 0]], intercepts=[5, 0], nodes=["gene", "receptor"])
+    found = discovery(model.nodes, {("receptor", "gene"): "direct"}, screen=screen, model=model)
+    assert found.predict({"receptor": None}).to_dict() == {"gene": 2}
     with pytest.raises(kd.InputError, match="not measured"):
         found.predict({"receptor": 0})
     assert "when receptor (not measured) is targeted" in found.explain("receptor", "gene")
