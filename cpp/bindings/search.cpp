@@ -185,7 +185,7 @@ void bind_equations(py::module_& module) {
       [](const Lists& candidates, const Array<double>& within, const Array<double>& losses,
          const Array<double>& shifts, const Array<double>& signals, const Array<double>& weights,
          const Array<bool>& between_only, const Array<double>& ridges, const Array<double>& prices,
-         const Array<std::uint8_t>& roles, int threads) {
+         const Array<std::uint8_t>& roles, bool thorough, int threads) {
         require(shifts.ndim() == 2 && shifts.shape(1) > 0, "the shifts must be nodes x regimes");
         const Blocks blocks = to_blocks(candidates, shifts.shape(0));
         const std::size_t nregimes = shifts.shape(1), count = blocks.ncandidates();
@@ -200,7 +200,8 @@ void bind_equations(py::module_& module) {
                                 sized(between_only, count),
                                 sized(ridges, count),
                                 sized(prices, count * kRoles),
-                                starts.data()};
+                                starts.data(),
+                                thorough};
         require(starts.size() == count, "each candidate needs a role");
         auto found = without_gil(
             threads, [&](const Context& context) { return fit_equations(evidence, context); });
@@ -211,7 +212,7 @@ void bind_equations(py::module_& module) {
       },
       arg("candidates"), arg("within"), arg("losses"), arg("shifts"), arg("signals"),
       arg("weights"), arg("between_only"), arg("ridges"), arg("prices"), arg("roles"),
-      arg("threads"));
+      arg("thorough"), arg("threads"));
   module.def(
       "routes_from",
       [](const Lists& children, const Array<Node>& sources, const Lists& held, int threads) {

@@ -99,6 +99,7 @@ void fit(const Evidence& evidence, Node node, Design& design, Equations& out) {
   search.minimise({{evidence.roles + first, evidence.roles + first + count},
                    std::vector<std::uint8_t>(count, kCause),
                    std::vector<std::uint8_t>(count, kConfounded)});
+  if (evidence.thorough) search.challenge_causes();
   std::copy_n(search.roles().begin(), count, out.roles.begin() + first);
   std::copy_n(search.contrasts().begin(), count * kRoles, out.contrasts.begin() + first * kRoles);
   const double left = std::max(loss.df - static_cast<double>(search.nregressors()), 1.0);

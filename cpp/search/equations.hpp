@@ -24,6 +24,7 @@ struct Evidence {
   const double* ridges;       // For each candidate: the prior precision of its bias, in rows.
   const double* prices;       // kRoles for each candidate.
   const std::uint8_t* roles;  // For each candidate: where the search starts.
+  bool thorough;  // Whether to challenge each cause, which pays only if some links are false.
 };
 
 // The columns of Equations::estimates.

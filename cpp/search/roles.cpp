@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "search/vectors.hpp"
 
@@ -20,6 +21,7 @@ RoleSearch::RoleSearch(std::vector<double> scatter, std::size_t ncandidates, con
                        const double* prices)
     : ncandidates_(ncandidates),
       side_(1 + 2 * ncandidates),
+      locked_(ncandidates),
       loss_(loss),
       prices_(prices),
       scatter_(std::move(scatter)) {
@@ -34,13 +36,47 @@ void RoleSearch::minimise(const std::vector<std::vector<std::uint8_t>>& starts) 
   double least = kNever;
   for (const auto& start : starts) {
     reset(start);
-    for (std::size_t step = 0; step < 4 * side_ && improve(false);) ++step;
+    descend(false);
     if (cost() >= least - kProgress) continue;
     least = cost();
     best = roles_;
   }
   reset(best);
-  for (std::size_t step = 0; step < 4 * side_ && improve(true);) ++step;
+  descend(true);
+}
+
+void RoleSearch::challenge_causes() {
+  std::vector<double> found(ncandidates_ * kRoles, kNever);
+  std::vector<double> swept;
+  for (std::size_t candidate = 0; candidate < ncandidates_; ++candidate) {
+    if (!(roles_[candidate] & kCause) || !(price(candidate, kConfounded) < kNever)) continue;
+    const auto roles = roles_;
+    const double before = cost();
+    swept = swept_;
+    assign(candidate, kConfounded);
+    locked_ = candidate;
+    descend(false);
+    locked_ = ncandidates_;
+    const double after = cost();
+    for (std::size_t other = 0; other < ncandidates_; ++other) {
+      for (const auto& [role, total] : {std::pair(roles[other], before), {roles_[other], after}}) {
+        double& least = found[other * kRoles + role];
+        least = std::min(least, total - price(other, role));
+      }
+    }
+    if (after < before - kProgress) continue;
+    roles_ = roles;
+    swept_ = swept;
+  }
+  descend(true);
+  const double least = cost();
+  for (std::size_t at = 0; at < found.size(); ++at) {
+    contrasts_[at] = std::min(contrasts_[at], found[at] - least);
+  }
+}
+
+void RoleSearch::descend(bool pairs) {
+  for (std::size_t step = 0; step < 2 * side_ && improve(pairs);) ++step;
 }
 
 std::size_t RoleSearch::nregressors() const {
@@ -136,7 +172,7 @@ bool RoleSearch::improve(bool pairs) {
   for (std::size_t candidate = 0; candidate < ncandidates_; ++candidate) {
     const double now = price(candidate, roles_[candidate]);
     contrasts_[candidate * kRoles + roles_[candidate]] = -now;
-    for (int role = 0; role < kRoles; ++role) {
+    for (int role = 0; role < kRoles && candidate != locked_; ++role) {
       if (role == roles_[candidate] || !(price(candidate, role) < kNever)) continue;
       changes.push_back({candidate, role, price(candidate, role) - now});
     }

@@ -25,6 +25,10 @@ class RoleSearch {
   // Starts from each of `starts`, changes one or two roles at a time, and keeps the best end.
   void minimise(const std::vector<std::vector<std::uint8_t>>& starts);
 
+  // Tries each cause as confounded while the other roles adapt. A hidden cause links a node to a
+  // whole family whose slopes cancel in the means, so no one or two of them can leave alone.
+  void challenge_causes();
+
   // For each candidate and role, the least cost with that role and one other free to change,
   // less the price of the role itself and the cost of the best roles.
   const std::vector<double>& contrasts() const { return contrasts_; }
@@ -52,9 +56,10 @@ class RoleSearch {
   double rss_after(Flips flips) const;
   double price(std::size_t candidate, int role) const { return prices_[candidate * kRoles + role]; }
   double cost() const;
+  void descend(bool pairs);
   bool improve(bool pairs);
 
-  std::size_t ncandidates_, side_;
+  std::size_t ncandidates_, side_, locked_;
   Loss loss_;
   const double* prices_;
   std::vector<double> scatter_, swept_, contrasts_;

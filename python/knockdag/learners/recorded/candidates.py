@@ -73,9 +73,9 @@ class Candidates:
         values = np.ones(len(self)) if values is None else values
         return sparse.csr_array((values, (self.source, self.target)), (len(self.rank),) * 2)
 
-    def within(self, matrix: sparse.csr_array) -> np.ndarray:
-        """Which candidates have an entry in a sparse matrix."""
-        return self.among(np.column_stack(matrix.nonzero()))
+    def entries(self, matrix: sparse.csr_array) -> np.ndarray:
+        """Each candidate's entry in a sparse matrix of sources × targets."""
+        return matrix.tocsr()[self.source, self.target] if len(self) else np.zeros(0)
 
     def loops(self) -> np.ndarray:
         """A label for each node, which nodes on a common loop share."""

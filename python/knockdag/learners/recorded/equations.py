@@ -18,7 +18,7 @@ _MOST_ROUNDS = 8
 _CURVED = 6.0  # Odds of 20 to 1.
 _MOST_NEW_SUSPECTS = 8
 _MOST_CANDIDATES = 256
-_USUAL_BIAS = 1.0  # In residual standard deviations for one of the source.
+_USUAL_BIAS = 0.4  # In residual standard deviations for one of the source.
 
 
 class Equations:
@@ -71,7 +71,7 @@ class Equations:
         self._bias_scale = (slope**2 / self.noise[links.target] + _USUAL_BIAS**2)[kept]
         self.links, self._information = links[kept], information
         self._within = self.links.blocks_from(self._within, links)
-        self._features = link_features(self.links, self.correlation)
+        self._features = link_features(self.links, slope[kept], self.correlation)
         self._replace(self.links.plus(*self.problem.known.T))
 
     def _link_scatter(self, ordering: Ordering) -> tuple[np.ndarray, np.ndarray]:
@@ -149,9 +149,9 @@ class Equations:
         return np.where(source < self.shifts.nmeasured, max(loose, min(strict, CLEAR)), strict)
 
     def _curved(self) -> np.ndarray:
-        """What a link pays for being as weak as those that a shared, curved parent leaves behind."""
+        """What a link pays for being as weak as those that a shared, curved parent leaves."""
         weak = self.correlation**2 < min(self.misfit.curvature / 8, 0.01)
-        return _CURVED * (weak & self._features[:, 2:].any(axis=1))
+        return _CURVED * (weak & self._features[:, 2:4].any(axis=1))
 
     def _occam(self) -> np.ndarray:
         """What a biased cause pays for having an effect of its own."""
@@ -184,6 +184,7 @@ class Equations:
             1 / candidates.carried(self._bias_scale, self.links, 1),
             prices,
             self.roles,
+            (self.roles == Role.CONFOUNDED).any(),
             self.problem.threads,
         )
         self._contrasts = contrasts.reshape(-1, len(Role))

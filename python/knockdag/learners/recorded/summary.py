@@ -44,7 +44,7 @@ def _confounded(verdicts: Verdicts, nodes: tuple[Node, ...]) -> frozenset[frozen
     biased = (equations.roles == Role.BIASED_CAUSE) & (equations.misfit.curvature == 0)
     pairs = verdicts.candidates[verdicts.refuted | biased]
     # Adjusting for a confounded node also links the target to that node's parents.
-    pairs = pairs[~pairs.within(verdicts.arcs.matrix() @ pairs.matrix())]
+    pairs = pairs[pairs.entries(verdicts.arcs.matrix() @ pairs.matrix()) == 0]
     ends = zip(pairs.source.tolist(), pairs.target.tolist(), strict=True)
     return frozenset(frozenset((nodes[source], nodes[target])) for source, target in ends)
 

@@ -27,11 +27,16 @@ class Role(IntEnum):
     BIASED_CAUSE = 3
 
 
-def link_features(links: Candidates, correlation: np.ndarray) -> np.ndarray:
-    """What tells false links from true: they are weak, and they close triangles."""
+def link_features(links: Candidates, slope: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+    """What tells false links from true: they are weak, close triangles, and cancel in them."""
     graph, strength = links.matrix(), np.log(np.abs(correlation).clip(0.01, 1) / 0.25)
-    triangles = links.within(graph @ graph), links.within(graph.T @ graph)
-    return np.column_stack([np.ones(len(links)), strength, *triangles])
+    triangles = links.entries(graph @ graph) > 0, links.entries(graph.T @ graph) > 0
+    # A link that stands for its source's noise comes with links that cancel the source's parents.
+    slopes = links.matrix(slope)
+    echo = np.abs(slope + links.entries(slopes @ slopes)) < np.abs(slope) / 3
+    nparents = np.bincount(links.target, minlength=len(links.rank))[links.source]
+    echoed = links.entries(graph.T @ links.matrix(echo * 1.0)) / nparents.clip(1)
+    return np.column_stack([np.ones(len(links)), strength, *triangles, echo, echoed])
 
 
 class Trust:
