@@ -49,6 +49,8 @@ def weight_matrix(weights: Any, nodes: Iterable[Node] | None) -> tuple[NodeIndex
             f"the weight of {labels[entries.row[at]]!r} -> {labels[entries.col[at]]!r} is "
             f"{entries.data[at]}; give a finite number, or 0 for no arc"
         )
+    # Several of scipy's solvers take no wider indices.
+    matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     matrix.data.flags.writeable = False
     return index, matrix
 

@@ -16,7 +16,7 @@ from knockdag.systems import LinearModel
 from knockdag.theory.connections import conditioning_sets, d_connected, partial_correlations
 from knockdag.theory.inputs import linear_model, noisy_model
 
-_USUAL_WORK = 1 << 25  # Partial correlations: all sets of 16 nodes are within it.
+_USUAL_WORK = 1 << 27  # Partial correlations: all sets of 18 nodes are within it.
 _MOST_WORK = 1 << 30
 _ROUNDING = 1e-12
 
@@ -81,9 +81,10 @@ def intervention_faithfulness(model: Any) -> Faithfulness:
 def ci_faithfulness(model: Any, *, max_given: int | None = None) -> Faithfulness:
     """CI faithfulness: the size of the smallest partial correlation of a d-connected pair.
 
-    There are 2**p conditioning sets. By default all are searched for up to 16 nodes; beyond, the
+    There are 2**p conditioning sets. By default all are searched for up to 18 nodes; beyond, the
     sets up to the size that takes a few seconds, and the result is then an upper bound that says
-    so. `max_given` sets that size, and is refused where the search would take minutes.
+    so. `max_given` sets that size, and is refused where the search would take eight times as long.
+    A correlation below 1e-12 cannot be told from rounding, and is given as 0.
 
     >>> from knockdag.theory import hesslow
     >>> print(ci_faithfulness(hesslow()))

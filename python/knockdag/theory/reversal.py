@@ -48,9 +48,10 @@ def reverse_arc(g: Any, source: Node, target: Node) -> Any:
     if not own.any():
         raise InputError(f"there is no arc {source!r} -> {target!r}; give an arc of the graph")
     if cut := min_vertex_cut(adjacency(graph), tail, head):
+        between = (label for at, label in enumerate(graph.nodes) if at in cut)
         raise InputError(
             f"reversing {source!r} -> {target!r} would close a cycle through "
-            f"{listed(label for at, label in enumerate(graph.nodes) if at in cut)}; reverse the arcs of that path first"
+            f"{listed(between)}; reverse the arcs of that path first"
         )
     into_ends = np.isin(graph.target, (tail, head))
     parents = np.unique(graph.source[into_ends & ~own])
