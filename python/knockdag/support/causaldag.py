@@ -128,7 +128,7 @@ def ci_test(tester: Any) -> Callable[[Node, Node, Collection[Node]], bool]:
         return lambda i, j, given: all(test(i, j, given) for test in tests)
 
     # The memoized tester gives only a verdict, in which NaN has become "independent".
-    memoized = _is(tester, "conditional_independence", "MemoizedCI_Tester")
+    memoized = type(tester).__name__ == "MemoizedCI_Tester"
 
     def is_independent(i: Node, j: Node, given: Collection[Node]) -> bool:
         if memoized:
