@@ -140,7 +140,7 @@ def test_anndata(table, store, tmp_path, assert_same):
         assert_same(read(source, nodes="symbol"), read(table))
         assert_same(read(source, nodes="symbol", layer="raw"), read(table))
         assert_same(read(source, nodes="symbol", layer="double", variables=["lacZ", "NA"]), doubled)
-        with pytest.raises(InputError, match="no layer 'counts'.*'double'"):
+        with pytest.raises(InputError, match=r"no layer 'counts'.*'double'"):
             read(source, layer="counts")
     backed.file.close()
     screen = read(path, nodes="symbol")
@@ -149,7 +149,7 @@ def test_anndata(table, store, tmp_path, assert_same):
         with pytest.raises(InputError, match="has changed"):
             screen.reduce_rows(len, max)
     path.write_bytes(path.read_bytes()[:3000])
-    with pytest.raises(InputError, match="a.h5ad is empty, truncated"):
+    with pytest.raises(InputError, match=r"a.h5ad is empty, truncated"):
         read(path)
 
 
@@ -165,7 +165,7 @@ def conditions(table, tmp_path):
 def test_files_labelled_by_their_names(table, conditions, assert_same):
     assert_same(kd.read_screen(conditions), kd.read_screen(table, "target"))
     (conditions / "day1_lacZ.csv").write_text("lacA,NA\n1.5,2\n")
-    with pytest.raises(InputError, match="day1_lacZ.csv has numbers for 'lacZ'"):
+    with pytest.raises(InputError, match=r"day1_lacZ.csv has numbers for 'lacZ'"):
         kd.read_screen(conditions)
 
 
@@ -175,7 +175,7 @@ def test_files_labelled_by_a_design_table(table, conditions, assert_same):
         "File,Target,action\nday1_ctrl.csv,,nothing\nday1_NA.csv,NA,down\n"
         "day1_lacA,lacA,down\nruns/day1_lacA+NA.csv,NA + lacA,up\n"
     )
-    with pytest.raises(InputError, match="control= one or more of 'day1_ctrl.csv'"):
+    with pytest.raises(InputError, match=r"control= one or more of 'day1_ctrl.csv'"):
         kd.read_screen(conditions, design=design)
     screen = kd.read_screen(None, design=design, control="day1_ctrl")
     assert_same(screen, kd.read_screen(table, "target"))

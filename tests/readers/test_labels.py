@@ -68,6 +68,7 @@ def test_an_empty_label_is_never_a_control():
     [
         (["KLF1_LCK"], GENES, {}, {"separator": "_"}, ["KLF1", "LCK"]),
         (["lib_KLF1_2"], GENES, {}, {"pattern": "lib_{target}_{guide}"}, ["KLF1"]),
+        (["HLA.F"], ["HLA-F"], {}, {"aliases": {"HLA.F": "HLA-F"}}, ["HLA-F"]),
         (["A-B"], GENES, {}, {"separator": "-"}, ["A", "B"]),
         (["NA"], ["A"], {}, {"aliases": {"NA": "NA"}}, ["NA"]),
         (["WT"], GENES, {}, {"control": "WT"}, []),

@@ -129,8 +129,8 @@ def test_the_setting_list_of_igsp(assert_same):
 
 def test_metadata_is_left_out_aloud(table):
     extra = {"x": range(48), "cell_id": RNG.integers(999, size=48), "pct_counts_mt": RNG.random(48)}
-    table = table.assign(**extra, mass_index=RNG.random(48), notes=np.nan)
-    with pytest.warns(MetadataWarning, match="'cell_id', 'pct_counts_mt', 'x'"):
+    table = table.assign(**extra, mass_index=RNG.random(48), notes=np.nan, dose=[0, 0.5, 1, 2] * 12)
+    with pytest.warns(MetadataWarning, match="'cell_id', 'pct_counts_mt', 'x', 'dose'"):
         screen = kd.read_screen(table, "target")
     assert screen.nodes == ("lacA", "NA", "lacZ", "mass_index")
     assert "column 'notes': no values" in kd.describe(screen).left_out

@@ -1,35 +1,31 @@
-"""Read tables, group their rows and summarise them."""
+"""Make a screen of the data, with a record of what was left out and why."""
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from knockdag.readers.annotations import Annotations
-from knockdag.readers.design import Record, RecordedScreen
+from knockdag.readers.design import Record
 from knockdag.readers.grouping import Grouping
-from knockdag.readers.labels import text_of
 from knockdag.readers.options import Reading, is_path
-from knockdag.readers.sources import Source, find_sources
-from knockdag.readers.streams import Stream, StreamedRows, map_blocks
-from knockdag.readers.summaries import SummaryTable, as_summaries, pooled
-from knockdag.readers.tables import Contents
-from knockdag.readers.tables.table import positions_of
-from knockdag.readers.transforms import SCALED, Preparation, library_sizes
-from knockdag.readers.variables import Choice, choose_variables, wants_targets
-from knockdag.screen import Screen
+from knockdag.readers.sources import find_sources
+from knockdag.readers.study import Study
+from knockdag.readers.summaries import as_summaries
+from knockdag.readers.variables import design_columns, wants_targets
+from knockdag.screen import Moments, Screen
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
-from knockdag.support.resources import require_memory
 
 _NAMELESS = ("Unnamed: ", "__index_level_")  # What pandas calls the row numbers that it saved.
+_RAW_COUNTS = (
+    "The values look like raw counts, in which a cell's depth links every gene to every other; "
+    "the transform log-normalize allows for it."
+)
 
 
 class MetadataWarning(UserWarning):
@@ -40,38 +36,36 @@ def assemble(data: Any, reading: Reading) -> Screen:
     sources, skipped = find_sources(data, reading)
     for source in sources:
         source.table = as_summaries(source.table, reading, Annotations(source, reading).columns)
-    study = _Study(sources, reading)
-    if rescued := study.grouping.targeted & study.choice.guessed.keys():
-        study = _Study(sources, reading, rescued)
-    choice, grouping = study.choice, study.grouping
-    nodes = choice.nodes
-    if wants_targets(reading):
-        targeted = grouping.targeted
-        if not (nodes := [node for node in nodes if node in targeted]):
-            raise InputError("no target is among the variables; drop variables=, or use aliases=")
+    study = Study(sources, reading)
+    targeted = study.grouping.targeted
+    if rescued := targeted & study.choice.guessed.keys():
+        study = Study(sources, reading, rescued)
+    nodes, guessed = study.choice.nodes, study.choice.guessed
+    if wants_targets(reading) and not (nodes := [node for node in nodes if node in targeted]):
+        raise InputError("no target is among the variables; drop variables=, or use aliases=")
     screen = study.screen(nodes)
-    reasons: dict[Node, str] = {**dict.fromkeys(choice.text, "text"), **choice.guessed}
-    has_values = screen.moments().count.any(axis=0)
-    if not has_values.any():
+
+    moments = screen.moments()
+    empty = {nodes[place]: "no values" for place in np.flatnonzero(~moments.count.any(axis=0))}
+    if len(empty) == len(nodes):
         raise InputError(f"{sources[0].table.name} has no values in its labelled rows; add them")
-    if not has_values.all():
-        empty = {node for node, kept in zip(nodes, has_values, strict=True) if not kept}
-        reasons |= {node: "no values" for node in nodes if node in empty}
-        screen = study.screen([node for node in nodes if node not in empty])
-    extra_files = [
-        reading.design,
-        reading.sd,
-        isinstance(reading.variables, Path) and reading.variables,
-    ]
+    if reading.variables is None and sources[0].table.head is not None:
+        fixed = [nodes[place] for place in np.flatnonzero(design_columns(moments))]
+        guessed = guessed | {node: "fixed by the regime" for node in fixed if node not in targeted}
+    reasons = dict.fromkeys(study.choice.text, "text") | guessed | empty
+    if len(kept := [node for node in nodes if node not in reasons]) < len(nodes):
+        screen = study.screen(kept)
+
+    lists = [reading.design, reading.sd, isinstance(reading.variables, Path) and reading.variables]
     screen.record = Record(
-        tuple(Path(path) for path in [*(s.path for s in sources), *extra_files] if is_path(path)),
-        tuple(grouping.control_labels),
-        (*skipped, *_lines_on_rows(grouping), *_lines_on_columns(reasons)),
-        (*grouping.notes, *study.notes),
+        tuple(Path(path) for path in [*(s.path for s in sources), *lists] if is_path(path)),
+        tuple(study.grouping.control_labels),
+        (*skipped, *_lines_on_rows(study.grouping), *_lines_on_columns(reasons)),
+        (*study.grouping.notes, *study.notes, *[_RAW_COUNTS] * _are_sparse_counts(moments)),
     )
-    if guessed := [column for column in choice.guessed if not str(column).startswith(_NAMELESS)]:
+    if named := [column for column in guessed if not str(column).startswith(_NAMELESS)]:
         warnings.warn(
-            f"the columns {listed(guessed)} look like metadata and are not nodes; list the nodes "
+            f"the columns {listed(named)} look like metadata and are not nodes; list the nodes "
             "in variables= to keep them, or these in exclude= to confirm",
             MetadataWarning,
             stacklevel=3,
@@ -79,136 +73,10 @@ def assemble(data: Any, reading: Reading) -> Screen:
     return screen
 
 
-class _Study:
-    """The tables of a screen, loaded and with their rows grouped."""
-
-    def __init__(
-        self, sources: Sequence[Source], reading: Reading, targeted: Collection[Node] = ()
-    ) -> None:
-        self._sources, self._reading = sources, reading
-        self.notes: list[str] = []
-        annotations = [Annotations(source, reading) for source in sources]
-        choices = [
-            choose_variables(source.table, reading, found.columns, targeted)
-            for source, found in zip(sources, annotations, strict=True)
-        ]
-        self.choice = _common_choice(sources, choices)
-        scaled = reading.transform in SCALED
-        # A library's size is the total over all that was measured, not only over the nodes.
-        self._loaded = self.choice.measured if scaled else self.choice.nodes
-        self._contents: list[Contents] = []
-        labels = []
-        for source, found in zip(sources, annotations, strict=True):
-            contents = source.table.load(_own_names(source, self._loaded), found.columns)
-            if not contents.nrows:
-                raise InputError(f"{source.table.name} has no rows; give a row for each sample")
-            labels.append(found.read(contents, self.choice.measured))
-            self._contents.append(contents._replace(annotations={}))
-        apart = set(annotations[0].columns)
-        variables = [column for column in sources[0].table.numeric if column not in apart]
-        self.grouping = Grouping(sources, labels, variables, reading)
-        self._summaries = [isinstance(source.table, SummaryTable) for source in sources]
-        if any(self._summaries):
-            if reading.transform or not all(self._summaries):
-                raise InputError(
-                    "summaries cannot be transformed or joined with rows; summarise the "
-                    "transformed rows of every table, and drop transform="
-                )
-            self.notes.append("The table holds means, standard deviations and counts.")
-        self._library_size = self._scale() if scaled else 1.0
-        if reading.transform in ("log", "log1p"):
-            self.notes.append(f"Every value is replaced by its {reading.transform}.")
-
-    def _scale(self) -> float:
-        """The median size of a library; rows with an empty one are left out."""
-        sizes = [
-            np.concatenate(map_blocks(library_sizes, found.blocks)) for found in self._contents
-        ]
-        for source, found, codes in zip(self._sources, sizes, self.grouping.codes, strict=True):
-            if (wrong := np.flatnonzero(((found < 0) | np.isinf(found)) & (codes >= 0))).size:
-                raise InputError(
-                    f"{source.table.name}, data row {wrong[0] + 1}: a value is negative or "
-                    "infinite, so these are not counts; drop transform=, or give the raw counts"
-                )
-        self.grouping.leave_out([found == 0 for found in sizes], "no counts")
-        median = float(np.median(np.concatenate(sizes)[np.concatenate(self.grouping.codes) >= 0]))
-        then = ", then replaced by log(1 + x)" * (self._reading.transform == "log-normalize")
-        self.notes.append(f"Each row is scaled to the median total, {median:,.6g}{then}.")
-        return median
-
-    def screen(self, nodes: list[Node]) -> RecordedScreen:
-        groups, columns = self.grouping.groups, positions_of(nodes, self._loaded)
-        require_memory(
-            3 * 5 * 8 * len(groups) * len(nodes),
-            f"summarising {len(groups):,} groups of rows on {len(nodes):,} variables",
-            "choose fewer with variables=, and check that targets= and batch= are no identifiers",
-        )
-        if any(self._summaries):
-            tables = np.concatenate([np.asarray(found.blocks) for found in self._contents], axis=1)
-            codes = np.concatenate(self.grouping.codes)
-            return RecordedScreen(nodes, groups, pooled(tables[:, :, columns], codes, len(groups)))
-        prepare = Preparation("", nodes, columns, self._reading.transform, self._library_size)
-        streams = [
-            Stream(found.blocks, codes, dataclasses.replace(prepare, source=source.table.name))
-            for source, found, codes in zip(
-                self._sources, self._contents, self.grouping.codes, strict=True
-            )
-            if (codes >= 0).any()
-        ]
-        rows = StreamedRows([stream.kept() for stream in streams], self._reading.progress)
-        try:
-            screen = RecordedScreen.from_rows(nodes, groups, rows, threads=self._reading.threads)
-        except InputError as error:
-            if "too large to summarise" in str(error):
-                _refuse_largest(streams)
-            raise
-        assert isinstance(screen, RecordedScreen)
-        return screen
-
-
-def _own_names(source: Source, nodes: list[Node]) -> list[Node]:
-    own = set(source.table.numeric)
-    return [node if node in own else source.table.names.find(text_of(node)) for node in nodes]
-
-
-def _common_choice(sources: Sequence[Source], choices: list[Choice]) -> Choice:
-    """The first table's choice, less what another shows to be metadata. All must agree."""
-    first = choices[0]
-    if len(choices) == 1:
-        return first
-    guessed = functools.reduce(dict.__or__, (choice.guessed for choice in choices))
-    nodes = [node for node in first.nodes if node not in guessed]
-    measured = [node for node in first.measured if node not in guessed]
-    for source, choice in zip(sources, choices, strict=True):
-        theirs, own = (
-            [node for node in choice.nodes if node not in guessed],
-            _own_names(source, nodes),
-        )
-        numeric, kept = set(source.table.numeric), set(own)
-        odd = [node for node, name in zip(nodes, own, strict=True) if name not in numeric]
-        if odd := odd + [node for node in theirs if node not in kept]:
-            raise InputError(
-                f"only one of {sources[0].table.name} and {source.table.name} has numbers for "
-                f"{listed(odd)}; give every table the same columns, or choose with variables="
-            )
-        names = _own_names(source, measured)
-        measured = [node for node, name in zip(measured, names, strict=True) if name in numeric]
-    return Choice(nodes, measured, guessed, first.text)
-
-
-def _refuse_largest(streams: list[Stream]) -> None:
-    largest, place = 0.0, ""
-    for stream in streams:
-        for chunk in stream.chunks():
-            sizes = np.nan_to_num(np.abs(chunk.values), posinf=np.inf)
-            row, column = np.unravel_index(sizes.argmax(), sizes.shape)
-            if sizes[row, column] > largest:
-                largest = sizes[row, column]
-                node, value = stream.prepare.nodes[column], chunk.values[row, column]
-                place = f"{stream.prepare.source}, column {node!r}: {value:g}"
-    raise InputError(
-        f"{place} is too large to summarise; rescale the column, or mark the value as missing"
-    ) from None
+def _are_sparse_counts(moments: Moments) -> bool:
+    totals = moments.mean[0] * moments.count[0]
+    whole = (totals >= 0).all() and np.abs(totals - totals.round()).max() < 1e-4
+    return bool(whole and len(totals) >= 50 and 0 < np.median(moments.mean[0]) < 5)
 
 
 def _lines_on_rows(grouping: Grouping) -> list[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -45,17 +47,18 @@ def coded(column: Iterable[Any]) -> Coded:
     _, first, codes = np.unique(ids, return_index=True, return_inverse=True)
     distinct = list(map(entries.__getitem__, first.tolist()))
     kinds = set(map(type, distinct))
+    keys: Iterable[Any]
+    if kinds <= {set, frozenset, list}:
+        keys = map(frozenset, distinct)
+    elif kinds == {dict}:
+        keys = map(tuple, map(dict.items, distinct))
+    else:
+        keys = distinct if kinds <= {str, tuple, Regime} else map(_frozen, distinct)
+    place: dict[Any, int] = defaultdict(itertools.count().__next__)
     try:
-        if kinds <= {set, frozenset, list}:
-            keys: list[Any] = list(map(frozenset, distinct))
-        elif kinds == {dict}:
-            keys = list(map(tuple, map(dict.items, distinct)))
-        else:
-            keys = distinct if kinds <= {str, tuple, Regime} else list(map(_frozen, distinct))
-        examples = dict(zip(keys, distinct, strict=True))
-        place = dict(zip(examples, range(len(examples)), strict=True))
-        codes = np.fromiter(map(place.__getitem__, keys), np.intp, len(keys))[codes]
-        return Coded(codes, list(map(_frozen, examples.values())))
+        places = np.fromiter(map(place.__getitem__, keys), np.intp, len(distinct))
+        examples = np.unique(places, return_index=True)[1].tolist()
+        return Coded(places[codes], [_frozen(distinct[example]) for example in examples])
     except TypeError as error:
         raise InputError(
             f"cannot read the targets ({error}); give each row a label, a set of nodes, or a "

@@ -75,9 +75,12 @@ class Design:
         """The design for a terminal, with a line for at most this many targets."""
         batches = f" in {self.nbatches:,} batches" if self.nbatches > 1 else ""
         labels = f", labelled {listed(self.control_labels)}" if self.control_labels else ""
+        names = list(map(str, self.nodes))
+        if most and len(names) > most + 10:
+            names[6:-6] = ["..."]  # Metadata that was not recognised would be at either end.
         lines = [
             f"Design: {len(self.rows):,} regimes, {_count(sum(self.rows.values()))}{batches}",
-            f"Variables: {len(self.nodes):,} ({listed(self.nodes, most or len(self.nodes))})",
+            f"Variables: {len(self.nodes):,} ({', '.join(names)})",
             f"Control: {_count(self.rows.get(CONTROL, 0))}{labels}",
         ]
         table = [("regime", "rows", "target", "how far the target moved")]
@@ -125,7 +128,7 @@ def describe(screen: Screen) -> Design:
     >>> screen = kd.read_screen(rows, ["ctrl", "ctrl", "a", "A ", ""], nodes=["a", "b"])
     >>> kd.describe(screen)
     Design: 2 regimes, 4 rows
-    Variables: 2 ('a', 'b')
+    Variables: 2 (a, b)
     Control: 2 rows, labelled 'ctrl'
       regime  rows  target  how far the target moved
       a          2  a       2 -> 0 (-1.41 sd)

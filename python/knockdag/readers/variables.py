@@ -13,6 +13,7 @@ from knockdag.readers.labels import matches, text_of
 from knockdag.readers.lists import read_names
 from knockdag.readers.options import Reading, as_list
 from knockdag.readers.tables import Table
+from knockdag.screen import Moments
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
 
@@ -21,6 +22,7 @@ _BOOKKEEPING = re.compile(
     unnamed:.* | (.*_)?(timestamp|umis?) | (.*_)?(guides?|sgrnas?|grnas?)(_.*)?
     | n_?(counts?|genes?|umis?|features?|reads|perts)(_.*)? | (log1p_)?total_counts(_.*)?
     | (pct|percent)_(counts|mt|mito|ribo|hb).* | size_factors? | library_size | doublet_score
+    | (s|g2m)_score | (x_)?(umap|tsne)_?[12] | (mito|mt)_(frac|fraction|pct|percent)
     """,
     re.VERBOSE,
 )
@@ -38,7 +40,7 @@ _NUMBERING = re.compile(
 _INDICATOR = re.compile(
     r"(?:do|ko|i|is|int|target|targeted)[_:. (](.+?)\)?|(.+)[_. ](?:do|ko)", re.I
 )
-_LEAST_NUMBERED = 12
+_LEAST_NUMBERED, _LEAST_REPEATS = 12, 20
 
 
 class Choice(NamedTuple):
@@ -79,6 +81,18 @@ def choose_variables(
         return Choice(asked, measured, {}, [])
     text = [] if table.head is None else [name for name in table.others if name not in excluded]
     return Choice(measured, measured, guessed, text)
+
+
+def design_columns(moments: Moments) -> np.ndarray:
+    """Which columns differ between groups but never within one, as a dose or a date does."""
+    repeated = moments.count >= 2
+    constant = ~moments.variance.any(axis=0)
+    if 2 * constant.sum() > len(constant) or not constant.any():
+        return np.zeros_like(constant)
+    highest = np.max(moments.mean, axis=0, where=repeated, initial=-np.inf)
+    lowest = np.min(moments.mean, axis=0, where=repeated, initial=np.inf)
+    repeats = np.sum(moments.count - 1, axis=0, where=repeated)
+    return constant & (highest > lowest) & (repeats >= _LEAST_REPEATS)
 
 
 def wants_targets(reading: Reading) -> bool:

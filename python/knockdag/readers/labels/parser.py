@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 from knockdag.readers.labels import words
 from knockdag.readers.labels.names import fold, matches, text_of
@@ -102,6 +103,11 @@ class LabelParser:
                 f"no label at all; list it in control= or unassigned=, or map {name} to itself "
                 "with aliases= if it is a target"
             )
+        if (similar := self._by_letters.get(_letters(name))) is not None:
+            raise InputError(
+                f"the label {label!r} differs from the variable {similar!r} only in punctuation; "
+                "say which is meant with aliases="
+            )
         tokens = re.split(f"[{words.JOINERS}.:()]+", name)
         inside = [token for token in tokens if self._is_variable(token)]
         sides = name.split("-")
@@ -119,6 +125,10 @@ class LabelParser:
                 f"the label {label!r} could be a control, or a target beside one; list it in "
                 "control=, or give the text between two targets with separator="
             )
+
+    @cached_property
+    def _by_letters(self) -> dict[str, str]:
+        return {_letters(text): text for text in self.terms.measured.exact if _letters(text)}
 
     def _is_variable(self, text: str) -> bool:
         return not text.isdigit() and self.terms.measured.find(text) is not None
@@ -206,6 +216,10 @@ class LabelParser:
                     f"the label {doubtful[0]!r} could be one variable or two joined by "
                     f"{joiner!r}; say which with aliases="
                 )
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[ ._\-]", "", fold(text))
 
 
 def _regime(label: str, term: Term) -> Regime:

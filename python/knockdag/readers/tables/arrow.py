@@ -43,7 +43,7 @@ def matrix_of(batch: Any) -> np.ndarray:
     """A batch of float columns as a matrix, with NaN where a value is missing."""
     if not batch.num_columns or not batch.num_rows:
         return np.empty(batch.shape)
-    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    return batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()
 
 
 class ParquetTable(Table):

@@ -124,8 +124,8 @@ class DelimitedTable(Table):
                 decimal_point=self._decimal,
             ),
         )
-        numbers = table.select(range(len(variables))).to_batches()
-        values = np.concatenate([np.empty((0, len(variables))), *map(matrix_of, numbers)])
+        numbers = table.select(range(len(variables))).combine_chunks().to_batches()
+        values = matrix_of(numbers[0]) if numbers else np.empty((0, len(variables)))
         return values, [table[name].combine_chunks() for name in annotations]
 
     def _parse_untidy(

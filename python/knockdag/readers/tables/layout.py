@@ -13,7 +13,7 @@ from knockdag.readers.tables.table import HEAD_ROWS, refuse_duplicates
 from knockdag.support.checks import InputError
 
 _DELIMITERS = ",\t;| "
-_HEAD_CHARACTERS = 1 << 19
+_HEAD_CHARACTERS = 1 << 17
 _LEAST_LINES = 20
 
 
@@ -31,7 +31,7 @@ def split_lines(lines: list[str], name: str) -> tuple[str, list[tuple[int, list[
     try:
         delimiter = _delimiter([line[:4000] for line in lines if line.strip()][:60])
         reader = csv.reader(lines, delimiter=delimiter)
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        rows = [(reader.line_num, list(map(str.strip, row))) for row in reader]
     except csv.Error as error:
         raise InputError(f"{name} is not a table ({error}); save it as CSV or TSV") from None
     if not (rows := [(line, row) for line, row in rows if any(row)]):
@@ -79,11 +79,12 @@ def _delimiter(lines: list[str]) -> str:
         headed = any(len(row) > 1 and not any(map(is_number, row)) for row in rows)
         return sum(map(is_number, cells)) * (2 if headed else 1), len(cells)
 
-    present = [
-        d for d in _DELIMITERS[:-1] if 2 * sum(d in line for line in lines[-9:]) > len(lines[-9:])
-    ]
-    present = present or [d for d in _DELIMITERS[:-1] if any(d in line for line in lines)]
-    return max(present, key=score) if present else (" " if score(" ")[0] else ",")
+    last = lines[-9:]
+    present = [sign for sign in _DELIMITERS[:-1] if any(sign in line for line in lines)]
+    usual = [sign for sign in present if 2 * sum(sign in line for line in last) > len(last)]
+    if len(candidates := usual or present) == 1:
+        return candidates[0]
+    return max(candidates, key=score) if candidates else (" " if score(" ")[0] else ",")
 
 
 def _header_position(rows: list[list[str]], name: str) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -36,7 +37,7 @@ def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str:
     """The decimal mark that some numbers show; 1,234 alone shows none."""
     votes = {".": 0, ",": 0}
     doubtful = None
-    for cell in cells:
+    for cell in itertools.filterfalse(str.isdigit, cells):
         if (found := _LAST_MARK.search(cell)) is None or cell.count(found[1]) > 1:
             continue
         if not _EITHER.fullmatch(cell):
