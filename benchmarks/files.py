@@ -150,7 +150,9 @@ def main() -> None:
             ["file", "read_screen", "pandas.read_csv", "ratio", "our memory", "pandas' memory"],
             csv_rows(Path(folder), nbytes, options.seed),
         )
-    harness.print_table("Starting", ["command", "time", "ratio"], start_rows(1 if options.quick else 7))
+    harness.print_table(
+        "Starting", ["command", "time", "ratio"], start_rows(1 if options.quick else 7)
+    )
 
 
 if __name__ == "__main__":

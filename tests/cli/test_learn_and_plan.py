@@ -49,7 +49,7 @@ def test_the_table_goes_to_output_and_the_design_to_error(screen):
     assert "Control: 300 rows, labelled 'wt'" in result.stderr
     assert "'Unnamed: 0': row numbers" in result.stderr
     assert "3 arcs" in result.stderr
-    assert run("learn", *SCREEN, "--dry-run", "--check-controls").stdout == ""
+    assert run("learn", *SCREEN, "--dry-run").stdout == ""
 
 
 def test_files_are_written_by_their_names(screen, tmp_path):
@@ -58,7 +58,7 @@ def test_files_are_written_by_their_names(screen, tmp_path):
     assert "stability" in pd.read_csv("arcs.csv")
     assert "<graphml" in (tmp_path / "arcs.graphml").read_text()
     assert "<svg" in (tmp_path / "graph.svg").read_text()
-    assert "how far the target moved" in (tmp_path / "all.html").read_text()
+    assert "Control: 300 rows" in (tmp_path / "all.html").read_text()
 
 
 def test_known_and_forbidden_arcs(screen, tmp_path):

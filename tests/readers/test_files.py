@@ -102,6 +102,8 @@ ROWS = "target,plate,a,b\n" + "ctrl,p,1.5,2\na,p,0.5,3\n" * 150
         (f"{ROWS}a,p,0".encode(), "line 302: the header has 4 cells, and this row 3"),
         (f'{ROWS}a,p,"0,5",1\n'.encode(), "line 302.*decimal="),
         (b"target;plate;a\nctrl;p;1,234\na;p;2,500\n", "'2,500' could be.*decimal="),
+        (f'{ROWS}a,p,1,"2\na,p,1,2\n'.encode(), "line 302.*quote"),
+        (b'target,plate,a,note\nctrl,p,1,"x\na,p,2,y\na,p,2,"z\na,p,3,y\n', "line 2.*quote"),
         (ROWS.replace("ctrl", "b").encode(), "has no control"),
         (ROWS.replace("1.5", "(1.5)").encode(), r"line 2, column 'a': '\(1.5\)'"),
         (ROWS.encode("utf-16"), "encoding="),

@@ -53,6 +53,8 @@ def test_incomplete_summaries_are_refused(stats):
     means, sd = part(stats, "mean"), part(stats, "std")
     with pytest.raises(kd.InputError, match="lacks 'n'"):
         kd.read_screen(means, "target", sd=sd)
+    with pytest.raises(kd.InputError, match="but for 'day'"):
+        kd.read_screen(flat(stats, "{0}_{1}").assign(day=1), "target")
     with pytest.raises(kd.InputError, match="same order"):
         kd.read_screen(means, "target", sd=sd[::-1], counts=6)
     with pytest.raises(kd.InputError, match="standard deviation of 'lacA' cannot be -"):

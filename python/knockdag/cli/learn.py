@@ -14,7 +14,6 @@ from knockdag.cli.reading import FILE, reading_options
 @click.command("learn")
 @reading_options
 @click.option("--dry-run", is_flag=True, help="Print the design as it was understood, and stop.")
-@click.option("--check-controls", is_flag=True, help="Test controls against controls, too.")
 @learning.learning_options
 @click.option(
     "-o",
@@ -28,7 +27,6 @@ def command(
     data: tuple[Path, ...],
     outputs: tuple[Path, ...],
     dry_run: bool,
-    check_controls: bool,
     **options: Any,
 ) -> None:
     """Learn a graph from a recorded screen.
@@ -46,10 +44,6 @@ def command(
     learning.check_outputs(outputs, RESULT_SUFFIXES, inputs, options)
     screen, design = learning.read_and_describe(data, options, in_full=dry_run)
     learning.check_outputs(outputs, RESULT_SUFFIXES, list(design.files), options)
-    if check_controls:
-        from knockdag import changes
-
-        click.echo(f"\n{changes.check_controls(screen, threads=options['threads'])}", err=True)
     if dry_run:
         return
     found = learning.learn(screen, options)

@@ -53,8 +53,7 @@ def command(
     if design is not None:
         found = learning.learn(screen, options)
     with options_as_flags(["budget", "allowed"]):
-        first = {} if found else {"nodes": nodes}
-        proposal = plan(found, k=k, budget=budget, allowed=allowed, **first)
+        proposal = plan(found, k, budget, allowed=allowed, nodes=None if found else nodes)
     click.echo(f"\n{proposal.message}" if found else proposal.message, err=True)
     labels = [label_of(experiment.regime, *controls[:1]) for experiment in proposal]
     write_table(proposal.to_frame().assign(targets=labels), output)

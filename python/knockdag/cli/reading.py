@@ -90,7 +90,7 @@ def read(data: tuple[Path, ...], options: dict[str, Any]) -> Screen:
         raise click.UsageError("give --variables or --variables-from, not both")
     variables = options["variables_from"] or options["variables"]
     counts = options["counts"]
-    given = options | {
+    given: dict[str, Any] = options | {
         "variables": "targets" if variables == ["targets"] else variables,
         "aliases": dict(map(_alias, options["alias"])),
         "nodes": options["names"],

@@ -106,5 +106,5 @@ def combined(columns: Sequence[Coded]) -> Coded:
             pairs, codes = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[keys]
         else:
             pairs, codes = np.unique(keys, return_inverse=True)
-        values = [(*values[key // width], column.values[key % width]) for key in pairs.tolist()]  # type: ignore[misc]
+        values = [(*values[key // width], column.values[key % width]) for key in pairs.tolist()]
     return Coded(codes, values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -58,6 +58,11 @@ class Reading:
         for name, value in vars(self).items():
             if isinstance(value, Iterator):  # An option may be looked at more than once.
                 object.__setattr__(self, name, list(value))
+        if self.nodes is not None and not isinstance(self.nodes, Iterable):
+            raise InputError(f"nodes is {self.nodes!r}; give a label for each column")
+        for name in (*as_list(self.variables), *as_list(self.exclude)):
+            if not isinstance(name, Hashable):
+                raise InputError(f"{name!r} cannot name a column; give a flat list of names")
 
     @property
     def control_samples(self) -> Any:

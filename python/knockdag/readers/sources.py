@@ -18,6 +18,8 @@ from knockdag.screen import CONTROL
 from knockdag.support.checks import InputError
 from knockdag.support.labels import listed
 
+_FILE_COLUMNS = ("file", "filename", "file_name", "path")
+
 
 @dataclass
 class Source:
@@ -40,7 +42,7 @@ def find_sources(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
 def _from_data(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
     if reading.design is not None:
         return _from_design(data, reading)
-    if is_path(data) and Path(data).is_dir() and suffix_of(Path(data)) not in SUFFIXES:
+    if is_path(data) and _is_folder(Path(data)):
         data = _files_in(Path(data), reading)
     if isinstance(data, Mapping) and data and all(map(_is_table, data.values())):
         return [
@@ -70,8 +72,17 @@ def _is_table(value: object) -> bool:
     return is_path(value) or len(getattr(value, "shape", ())) == 2
 
 
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and suffix_of(path) != ".zarr"
+
+
 def _source(data: Any, reading: Reading, condition: str, **given: Any) -> Source:
     table = open_table(data, reading, f"the data of {condition!r}" if condition else "the data")
+    if len(table.numeric) < 2 and any(fold(name) in _FILE_COLUMNS for name in table.others):
+        raise InputError(
+            f"{table.name} lists files, and holds no screen itself; give it as design=, with the "
+            "folder of those files as the data"
+        )
     return Source(table, condition, given, Path(data) if is_path(data) else None)
 
 
@@ -156,7 +167,7 @@ def _from_design(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
     columns = list(dict.fromkeys([*design.others, *design.numeric]))
     loaded = design.load([], columns).annotations
     cells = {name: coded(column).entries() for name, column in loaded.items()}
-    files = [name for name in columns if fold(name) in ("file", "filename", "file_name", "path")]
+    files = [name for name in columns if fold(name) in _FILE_COLUMNS]
     labels = [name for name in columns if fold(name) in ("target", "targets")]
     if reading.targets is not None:
         labels = [design.column(reading.targets, "the targets")]
@@ -207,15 +218,14 @@ def _available_files(data: Any, reading: Reading) -> list[Path]:
     for place in map(Path, places):
         if not place.exists():
             raise FileNotFoundError(f"{place} does not exist; check the name and the folder")
-        is_folder = place.is_dir() and suffix_of(place) not in SUFFIXES
-        files += [*place.glob("*"), *place.glob("*/*")] if is_folder else [place]
+        files += [*place.glob("*"), *place.glob("*/*")] if _is_folder(place) else [place]
     return files
 
 
 def _locate(name: str, available: list[Path], design: str) -> Path:
     parts = Path(name.replace("\\", "/")).parts
     found = [path for path in available if parts and path.parts[-len(parts) :] == parts]
-    found = [path for path in found if not path.is_dir() or suffix_of(path) in SUFFIXES] or [
+    found = [path for path in found if not _is_folder(path)] or [
         path for path in available if fold(name) in (fold(path.name), fold(_stem(path)))
     ]
     depths = np.array([len(path.parts) for path in found])

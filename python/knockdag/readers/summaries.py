@@ -14,6 +14,7 @@ from knockdag.readers.labels import fold, text_of
 from knockdag.readers.options import Reading, as_list
 from knockdag.readers.tables import Contents, Table, open_table
 from knockdag.readers.tables.matrix import dense
+from knockdag.readers.tables.table import HEAD_ROWS
 from knockdag.screen import Moments
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
@@ -56,6 +57,7 @@ class SummaryTable(Table):
                 "give sd= and counts=, or list the columns in variables= if they are measurements"
             )
         mean = found["mean"]
+        self.head = mean[:HEAD_ROWS]
         count = np.where(np.isnan(mean), 0, found["count"])
         self._check(count, ~(count >= 0) | (count != np.floor(count)) | np.isinf(count), "count")
         sd = found["sd"] if "sd" in found else found["sem"] * np.sqrt(count)
@@ -181,23 +183,28 @@ def _with_separate_sd(
 
 def _wide(table: Table, columns: list[Node], used: Sequence[Node]) -> _Found | None:
     """Columns such as A_mean, A_sd and n, or those of pandas' `agg(["mean", "std", "count"])`."""
-    places: dict[tuple[Node, str], int] = {}
-    for position, column in enumerate(columns):
-        if (meaning := _meaning(column)) is None:
-            return None
-        places[meaning] = position
+    meanings = list(map(_meaning, columns))
+    places = {meaning: position for position, meaning in enumerate(meanings) if meaning}
     nodes = [node for node, statistic in places if statistic == "mean"]
-    if not nodes or not {statistic for _, statistic in places} & {"sd", "sem"}:
+    kinds = {statistic for _, statistic in places}
+    if not nodes or not kinds & {"sd", "sem"}:
         return None
+    if odd := [column for column, meaning in zip(columns, meanings, strict=True) if not meaning]:
+        if "count" not in kinds or len(odd) > len(places):
+            return None
+        raise InputError(
+            f"{table.name} looks like a table of summaries, but for {listed(odd)}; leave these "
+            "out with exclude=, or list the columns in variables= if they are measurements"
+        )
     values, annotations = _whole(table, columns, used)
     statistics = {}
-    for statistic in {statistic for _, statistic in places}:
+    for statistic in sorted(kinds):
         wanted = [places.get((node, statistic), places.get((None, statistic))) for node in nodes]
         if None in wanted:
             raise InputError(
                 f"{table.name} has no {statistic} for {nodes[wanted.index(None)]!r}; add it"
             )
-        statistics[statistic] = values[:, wanted]
+        statistics[statistic] = values[:, np.array(wanted)]
     return nodes, statistics, annotations
 
 

@@ -70,12 +70,9 @@ def choose_variables(
         column for column in table.numeric if column not in excluded and column not in guessed
     ]
     if not (measured if asked is None else asked):
-        hint = "if it lists the files of a screen, give it as design=; otherwise " * any(
-            "file" in text_of(column).lower() for column in table.others
-        )
         raise InputError(
             f"{table.name} has no columns of measurements left, among "
-            f"{listed([*table.others, *table.numeric])}; {hint}check variables= and exclude="
+            f"{listed([*table.others, *table.numeric])}; check variables= and exclude="
         )
     if asked is not None:
         return Choice(asked, measured, {}, [])
@@ -86,7 +83,7 @@ def choose_variables(
 def design_columns(moments: Moments) -> np.ndarray:
     """Which columns differ between groups but never within one, as a dose or a date does."""
     repeated = moments.count >= 2
-    constant = ~moments.variance.any(axis=0)
+    constant = moments.variance.max(axis=0) == 0
     if 2 * constant.sum() > len(constant) or not constant.any():
         return np.zeros_like(constant)
     highest = np.max(moments.mean, axis=0, where=repeated, initial=-np.inf)
@@ -155,7 +152,7 @@ def _metadata(table: Table) -> dict[Node, str]:
     if len(head) >= _LEAST_NUMBERED:
         for position in np.flatnonzero(
             whole & (head[0] != head[1]) & np.isfinite(head).all(axis=0)
-        ):
+        ).tolist():
             values = head[:, position]
             if (np.diff(values) > 0).all() or (np.diff(np.sort(values)) == 1).all():
                 reasons[table.numeric[position]] = "row numbers"

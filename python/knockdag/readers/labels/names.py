@@ -30,6 +30,8 @@ def text_of(value: object) -> str:
 
 
 def fold(value: object) -> str:
+    if isinstance(value, str) and value.isascii() and value.isidentifier():
+        return value.lower()
     return unicodedata.normalize("NFKC", text_of(value)).casefold()
 
 
@@ -44,7 +46,7 @@ class Names:
     def __init__(self, names: Iterable[Node] = ()) -> None:
         self.exact: dict[str, Node] = {}
         self._folded: dict[str, list[Node]] = {}
-        self.longest = 0
+        self.longest = self.most_pluses = 0
         for name in names:
             self.add(name)
 
@@ -53,6 +55,7 @@ class Names:
             self.exact[text] = name
             self._folded.setdefault(fold(text), []).append(name)
             self.longest = max(self.longest, len(text))
+            self.most_pluses = max(self.most_pluses, text.count("+"))
 
     def find(self, text: str) -> Node | None:
         if text in self.exact:

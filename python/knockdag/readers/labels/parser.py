@@ -14,7 +14,8 @@ from knockdag.screen import CONTROL, Regime, Setting
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
 
-LONGEST_LABEL = 10_000
+LONGEST_LABEL = 4_000
+_NO_TARGETS = "set()"
 
 
 def label_of(regime: Regime, control: str = "control") -> str:
@@ -42,24 +43,35 @@ class LabelParser:
         self._separators = self.terms.separators
         self._unassigned = [text_of(label) for label in as_list(reading.unassigned)]
         self._empty_is_control = "" in map(text_of, reading.control_labels)
+        self._parts: dict[str, set[Term]] = {}
         self._has_pattern = bool(reading.pattern)
         self._short_controls = {fold(label) for label in reading.control_labels} - {""}
 
     def parse(self, labels: Sequence[str]) -> list[Regime | None]:
         """Each label's regime, or None if it is unassigned."""
-        assigned = sorted({label for label in labels if not self._is_unassigned(label)} - {""})
-        if too_long := [label for label in assigned if len(label) > LONGEST_LABEL]:
+        labels = list(map(self._unbracketed, labels))
+        assigned = {label for label in labels if label and not self._is_unassigned(label)}
+        assigned.discard(_NO_TARGETS)
+        if too_long := [label for label in sorted(assigned) if len(label) > LONGEST_LABEL]:
             raise InputError(
                 f"the label {too_long[0][:30]!r}... has over {LONGEST_LABEL:,} characters; "
                 "check that targets= names the column of labels"
             )
-        self._learn_names([label for label in assigned if not self._readings(label)])
-        readings = {label: self._readings(label) for label in assigned}
-        regimes = {label: self._choose(label, found) for label, found in readings.items()}
-        self._check_whole_names(assigned)
+        self._learn_names([label for label in sorted(assigned) if not self._readings(label)])
+        readings = {label: self._readings(label) for label in sorted(assigned)}
+        regimes: dict[str, Regime] = {_NO_TARGETS: CONTROL}
+        regimes |= {label: self._choose(label, found) for label, found in readings.items()}
+        self._check_whole_names(list(readings))
         if self._empty_is_control:
             regimes[""] = CONTROL
         return [regimes.get(label) for label in labels]
+
+    def _unbracketed(self, label: str) -> str:
+        """A set or list of nodes, as pandas saves it, in the form A+B."""
+        found = words.COLLECTION.fullmatch(label[: LONGEST_LABEL + 1])
+        if found is None or label in self.terms.measured.exact:
+            return label
+        return "+".join(name.strip(" '\"") for name in found["names"].split(",")) or _NO_TARGETS
 
     def _is_unassigned(self, label: str) -> bool:
         if any(matches(label, pattern) for pattern in self._unassigned):
@@ -77,6 +89,7 @@ class LabelParser:
                 if self.terms.name(name) is None:
                     self._check_new(name, piece)
                     self.terms.unmeasured.add(name)
+                    self._parts.clear()
 
     def _pieces(self, label: str) -> list[str]:
         """The label cut at its separators, but not inside known names or at a strand's sign."""
@@ -86,7 +99,11 @@ class LabelParser:
             ends = range(min(len(tokens), start + 16) | 1, start, -2)
             spans = ((end, "".join(tokens[start:end]).strip()) for end in ends)
             end, piece = next(
-                (span for span in spans if span[1] and self.terms.known(span[1]) is not None),
+                (
+                    span
+                    for span in spans
+                    if self.terms.may_be_one(span[1]) and self._single(span[1])
+                ),
                 (start + 1, tokens[start].strip()),
             )
             if not piece or piece[-1] == "_":
@@ -102,6 +119,11 @@ class LabelParser:
                 f"the label {label!r} names no variable, and could be a control, a target or "
                 f"no label at all; list it in control= or unassigned=, or map {name} to itself "
                 "with aliases= if it is a target"
+            )
+        if words.DATE.fullmatch(label):
+            raise InputError(
+                f"the label {label!r} looks like a gene that a spreadsheet took for a date; "
+                "restore its name, or give it with aliases="
             )
         if (similar := self._by_letters.get(_letters(name))) is not None:
             raise InputError(
@@ -141,6 +163,11 @@ class LabelParser:
         return self._splits(label, self._separators, self._part)
 
     def _part(self, text: str) -> set[Term]:
+        if text not in self._parts:
+            self._parts[text] = self._read_part(text)
+        return self._parts[text]
+
+    def _read_part(self, text: str) -> set[Term]:
         if (whole := self.terms.name(text)) is not None:
             return {whole}
         if self._has_pattern or len(self._separators) > 1:
@@ -165,12 +192,12 @@ class LabelParser:
         cuts = [found.span() for found in re.finditer("|".join(map(re.escape, separators)), text)]
         starts = [0, *(end for _, end in cuts)]
         ends = [*(start for start, _ in cuts), len(text)]
-        longest = self.terms.longest
         # ways[n] reads the text before starts[n].
-        ways: list[set[Term]] = [{()}] + [set() for _ in ends]
+        ways: list[set[Term]] = [set() for _ in range(len(ends) + 1)]
+        ways[0].add(())
         for first, start in enumerate(starts):
             for last in range(first, len(ends) if ways[first] else 0):
-                if last > first and ends[last] - start > longest:
+                if last > first and not self.terms.may_be_one(text[start : ends[last]]):
                     break
                 if least > 1 and first == 0 and last == len(cuts):
                     continue

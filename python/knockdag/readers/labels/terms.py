@@ -43,15 +43,17 @@ class Terms:
         self._wildcards = [label for label in self._controls if "*" in label]
         self._templates = [Template(text) for text in as_list(reading.pattern)]
         self._aliases = {fold(old): as_list(new) for old, new in (reading.aliases or {}).items()}
+        self._others = Names([*self._aliases, *self._controls, *as_list(reading.pattern)])
         for name in (name for names in self._aliases.values() for name in names):
             if self.measured.find(text_of(name)) is None:
                 self.unmeasured.add(name)
 
-    @property
-    def longest(self) -> int:
-        """No longer text is looked up, which keeps a long label quick to split."""
-        others = max(map(len, [*self._aliases, *self._controls]), default=0)
-        return max(self.measured.longest, self.unmeasured.longest, others) + _ROOM_FOR_AFFIXES
+    def may_be_one(self, text: str) -> bool:
+        """Whether text is worth looking up as one term; this keeps a long label quick to split."""
+        names = self.measured, self.unmeasured, self._others
+        if len(text) > max(found.longest for found in names) + _ROOM_FOR_AFFIXES:
+            return False
+        return text.count("+") <= max(found.most_pluses for found in names)
 
     def has_alias(self, text: str) -> bool:
         return fold(text) in self._aliases

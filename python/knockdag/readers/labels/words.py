@@ -32,6 +32,13 @@ GUIDE_SUFFIX = re.compile(
     r"(?P<guide>\d+)"
 )
 
+# What spreadsheets make of MARCH8, SEPT2, OCT4 and DEC1.
+DATE = re.compile(r"\d{1,2}-(Mar|Sep|Oct|Dec)|(Mar|Sep|Oct|Dec)-\d\d|\d{4}-\d\d-\d\d 00:00:00")
+
+COLLECTION = re.compile(
+    r"(?:frozenset\()?(?:[\[{]|(?:frozen)?set\()(?P<names>[^\[\]{}():]*)[\]})]\)?"
+)
+
 GUIDE_PREFIXES = ("sg", "sh", "si")
 
 # These join two targets only where each side is a known name.

@@ -101,7 +101,10 @@ class DelimitedTable(Table):
     ) -> Batch:
         if variables and set(variables).isdisjoint(annotations):
             with contextlib.suppress(pa.ArrowInvalid):
-                return _without_blanks(*self._parse_clean(variables, annotations, block))
+                values, columns = self._parse_clean(variables, annotations, block)
+                # Fewer rows than lines may mean that a stray quote has swallowed some.
+                if '"' not in block or len(values) > block.rstrip("\n").count("\n"):
+                    return _without_blanks(values, columns)
         return _without_blanks(*self._parse_untidy(variables, annotations, line, block))
 
     def _parse_clean(
@@ -153,10 +156,13 @@ class DelimitedTable(Table):
 
     def _rows(self, first_line: int, block: str) -> Iterator[tuple[int, list[str]]]:
         header = self._layout.header
-        reader = csv.reader(io.StringIO(block), delimiter=self._layout.delimiter)
+        lines = io.StringIO(block).readlines()
+        reader = csv.reader(lines, delimiter=self._layout.delimiter)
         line = first_line
         try:
             for row in reader:
+                if len(spanned := lines[line - first_line : reader.line_num]) > 1:
+                    next(csv.reader(spanned, reader.dialect, strict=True))
                 if "".join(row).strip(" \t\x1a") and not is_comment(row):
                     if len(row) < len(header) or any(map(str.strip, row[len(header) :])):
                         raise InputError(
@@ -168,7 +174,9 @@ class DelimitedTable(Table):
                         yield line, row[: len(header)]
                 line = first_line + reader.line_num
         except csv.Error as error:
-            raise InputError(f"{self.name}, line {line}: {error}; check the quotes") from None
+            raise InputError(
+                f"{self.name}, line {line}: {error}; close or remove its quote"
+            ) from None
 
     def _repeats_header(self, row: list[str]) -> bool:
         """A header is left behind where two files were joined."""

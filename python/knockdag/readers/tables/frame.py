@@ -87,7 +87,7 @@ def numbers_of(frame: pd.DataFrame, columns: slice | list[int], name: str) -> An
     chosen = frame.iloc[:, columns]
     dtypes = set(chosen.dtypes)
     if dtypes and all(isinstance(t, pd.SparseDtype) and t.fill_value == 0 for t in dtypes):
-        return chosen.sparse.to_coo().tocsr()
+        return chosen.sparse.to_coo().tocsr()  # type: ignore[attr-defined]
     if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
         return chosen.to_numpy()
     if any(dtype.kind not in "biuf" for dtype in dtypes):

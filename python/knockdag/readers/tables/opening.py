@@ -57,8 +57,8 @@ def _open_file(path: Path, reading: Reading) -> Table:
     suffix = suffix_of(path)
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist; check the name and the folder")
-    if not path.is_file() and not path.is_dir():
-        raise InputError(f"{path} is a stream, which cannot be read twice; save it as a file")
+    if not path.is_file() and suffix != ".zarr":
+        raise InputError(f"{path} is a stream or a folder; save it as a file, or give it alone")
     if suffix in _UNREADABLE:
         raise InputError(
             f"{path}: cannot read {suffix} files; save it as .csv, .xlsx, .parquet or .h5ad"
