@@ -1,0 +1,43 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import knockdag as kd
+
+PACKAGE = Path(kd.__file__).parent
+# A package may import only from those on earlier lines.
+LAYERS = [
+    {"_core"},
+    {"support"},
+    {"screen", "graphs"},
+    {"systems", "changes"},
+    {"readers"},
+    {"results", "diagnostics"},
+    {"learners", "outputs"},
+    {"theory"},
+    {"cli"},
+]
+LAYER_OF = {name: number for number, names in enumerate(LAYERS) for name in names}
+
+
+@pytest.mark.parametrize("package", sorted(LAYER_OF.keys() - {"_core"}))
+def test_imports_run_one_way(package):
+    source = "\n".join(path.read_text("utf-8") for path in (PACKAGE / package).rglob("*.py"))
+    imported = set(re.findall(r"^from knockdag(?:\.| import )([a-z_]+)", source, re.MULTILINE))
+    imported -= {package, "__version__"}
+    assert {name for name in imported if LAYER_OF[name] >= LAYER_OF[package]} == set()
+
+
+def test_every_public_name_is_in_the_reference():
+    reference = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
+    for module in (kd, kd.systems, kd.theory, kd.outputs):
+        assert [n for n in module.__all__ if not re.search(rf"`(kd\.)?{n}\b", reference)] == []
+
+
+def test_importing_loads_nothing_heavy():
+    heavy = "{'causaldag', 'matplotlib', 'networkx', 'numpy', 'pandas', 'scipy'}"
+    code = f"import sys, knockdag.cli; print(sorted({heavy} & sys.modules.keys()))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
