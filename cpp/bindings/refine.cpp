@@ -176,6 +176,12 @@ void bind_refine(py::module_& module) {
            py::arg("shape_z"), py::arg("levels"), py::arg("least"), py::arg("threads"))
       .def("responses", &responses, py::arg("numbers"), py::arg("targets"))
       .def("plainest", [](const Contrasts& self) { return to_array(self.plainest()); })
+      .def(
+          "moved_blind_node",
+          [](const Contrasts& self, double level) {
+            return to_array(self.moved_blind_node(level));
+          },
+          py::arg("level"))
       .def("judge", &judge_all, py::arg("known"), py::arg("forbidden"), py::arg("levels"))
       .def("replay_published", &replay, py::arg("holdable"), py::arg("most_held"),
            py::arg("hold_parents"), py::arg("levels"))

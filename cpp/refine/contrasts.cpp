@@ -38,6 +38,18 @@ std::vector<std::int32_t> Contrasts::plainest() const {
   return best;
 }
 
+std::vector<std::uint8_t> Contrasts::moved_blind_node(double level) const {
+  const std::vector<std::int32_t> own = plainest();
+  std::vector<std::uint8_t> moved;
+  moved.reserve(all_.size());
+  for (const Contrast& contrast : all_) {
+    moved.push_back(
+        std::any_of(contrast.responses.begin(), contrast.responses.end(),
+                    [&](const Response& r) { return own[r.node] < 0 && r.strength >= level; }));
+  }
+  return moved;
+}
+
 Contrast read_contrast(Node source, const NodeSet& targeted, double rows, const TestRow& row,
                        const Levels& levels, double least) {
   Contrast contrast{source, {}, 0.0, false, {}};

@@ -62,6 +62,9 @@ class Contrasts {
   // blind node: one that no contrast moved far enough to show its children.
   std::vector<std::int32_t> plainest() const;
 
+  // For each contrast, whether a blind node responded, whose unknown arcs could cancel an effect.
+  std::vector<std::uint8_t> moved_blind_node(double level) const;
+
   // Appends a contrast, or replaces one of the same source that has gained rows.
   void put(std::size_t number, Contrast contrast);
 

@@ -83,6 +83,13 @@ def test_every_partial_result_is_valid():
         assert "max_experiments" in found.notes[0]
 
 
+def test_an_arc_that_an_unmoved_node_may_cancel_is_not_called_absent():
+    model = kd.LinearModel.from_arcs({("a", "b"): 0.8, ("b", "c"): -0.6, ("a", "c"): 0.48})
+    assert model.arcs <= kd.kric(model, 2, exact=True, max_experiments=2).arcs
+    frame = kd.kric(model, 2, exact=True, allowed=["a", "c"]).to_frame(all_pairs=True)
+    assert frame.set_index(["source", "target"]).status["a", "c"] == "unresolved"
+
+
 def test_nodes_that_cannot_be_set_leave_pairs_open_but_none_wrong():
     for seed in range(0, 160, 2):
         model = random_model(seed)

@@ -89,7 +89,7 @@ class Engine:
             done = self.book.moves.get((node, CONTROL), [])
             if node not in values.levers or (done and self.book.index[node] in ample):
                 continue
-            # A screen that the user brought may have moved the node less than the first lever would.
+            # A screen that the user brought may have a shorter lever than the first of ours.
             lever = values.next_lever(node, [regime[node] for regime in done])
             if lever == values.levers[node][0] and not (done and node in values.given):
                 self._run_once(Regime({node: lever}))

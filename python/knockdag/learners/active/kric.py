@@ -177,17 +177,14 @@ def uic(system: Any, nsamples: int = 1000, seed: int | None = 0, **options: Any)
 def _run(
     method: str, engine: Engine, bench: Bench, budget: int | None, progress: bool | None
 ) -> Discovery:
-    book, nrounds, notes = engine.book, 0, []
+    book, nrounds = engine.book, 0
     with progress_bar(method, "experiments", None, progress) as bar:
         while True:
             batch, verdicts = engine.next_round()
             left = None if budget is None else budget - bench.nexperiments
-            if batch and left == 0:
-                notes.append(
-                    f"Stopped at max_experiments={budget:,}; pass screen=found.screen to go on."
-                )
-            if not (batch := dict(itertools.islice(batch.items(), left))):
+            if not batch or left == 0:
                 break
+            batch = dict(itertools.islice(batch.items(), left))
             nrounds += 1
             bar.total = bench.nexperiments + len(batch)
             bar.set_description(f"{method} round {nrounds}", refresh=False)
@@ -195,7 +192,7 @@ def _run(
             book.update(bench.screen, added)
     counts = bench.nexperiments, nrounds
     return discovery(
-        method, book, verdicts, engine.priors, *counts, untested_are_arcs=True, notes=notes
+        method, book, verdicts, engine.priors, *counts, untested_are_arcs=True, stopped=bool(batch)
     )
 
 

@@ -3,41 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
 
-from knockdag import _core
 from knockdag.changes import ChangeTest
 from knockdag.learners.active.contrasts import ContrastBook
+from knockdag.learners.active.evidence import Evidence
 from knockdag.learners.active.verdicts import Finding, Verdicts, any_of
-from knockdag.learners.priors import GIVEN_AS_KNOWN, Priors, among, pair_keys
-from knockdag.results import Discovery, PairTable, Status
+from knockdag.learners.priors import Priors, among
+from knockdag.results import Discovery
 from knockdag.screen import Screen
 from knockdag.support.labels import Arc, listed
-from knockdag.support.resources import require_memory, thread_count
-
-# For each finding: its status, the start of its range of scores, and what it rests on.
-_MEANINGS = {
-    Finding.ABSENT: (Status.ABSENT, 1, "no response with the other routes held"),
-    Finding.DIRECT: (Status.DIRECT, 4, "a response with the other routes held"),
-    Finding.DOUBTFUL: (Status.UNRESOLVED, 3, "a borderline response or a weak lever"),
-    Finding.SHAPE_ONLY: (Status.UNRESOLVED, 3, "a change of spread or shape, not of mean"),
-    Finding.OPEN: (Status.UNRESOLVED, 3, "another route that no experiment held"),
-    Finding.TANGLED: (Status.UNRESOLVED, 3, "a possible route through a loop or a weak lever"),
-    Finding.SUSPECTED: (Status.UNRESOLVED, 2, "a lever too weak to rule out a possible route"),
-    Finding.FAINT: (Status.UNRESOLVED, 2, "a faint response, or too little data to tell"),
-    Finding.CONTRADICTED: (Status.UNRESOLVED, 2, "a response against stronger ones the other way"),
-    Finding.UNTESTED: (Status.UNRESOLVED, 2, "no experiment that could show it"),
-    Finding.UPSTREAM: (Status.ABSENT, 1, "the target being upstream of the source"),
-    Finding.KNOWN: (Status.INFERRED, 4, GIVEN_AS_KNOWN),
-    Finding.FORBIDDEN: (Status.ABSENT, 0, "given as forbidden"),
-}
-_STATUS, _TIER, _EVIDENCE = zip(*(_MEANINGS[finding] for finding in Finding), strict=True)
-_Z_95 = 1.959964
-_BYTES_PER_PAIR = 200
+from knockdag.support.resources import thread_count
 
 
 def judge_screen(
@@ -69,19 +46,14 @@ def discovery(
     nrounds: int,
     *,
     untested_are_arcs: bool,
-    notes: Iterable[str] = (),
+    stopped: bool = False,
 ) -> Discovery:
-    evidence = _Evidence(book, verdicts, priors, book.core.plainest())
+    evidence = Evidence.of(book, verdicts, priors)
     blind = np.flatnonzero(evidence.plainest < 0)
     listed_pairs = ~verdicts.are(Finding.ABSENT) | among(*verdicts[:2], priors.known)
     source, target, finding, contrast = (column[listed_pairs] for column in verdicts[:4])
     if untested_are_arcs and len(blind):
-        untested = evidence.untested_pairs(blind)
-        extra = (
-            *untested,
-            np.full_like(untested[0], Finding.UNTESTED),
-            np.full_like(untested[0], -1),
-        )
+        extra = evidence.untested_pairs(masked_too=stopped)
         source, target, finding, contrast = map(
             np.concatenate, zip((source, target, finding, contrast), extra, strict=True)
         )
@@ -102,7 +74,7 @@ def discovery(
         frozenset(nodes[place] for place in np.flatnonzero(verdicts.component == loop))
         for loop in np.flatnonzero(sizes > 1)
     )
-    remarks = list(notes)
+    remarks = ["The run stopped at max_experiments, with pairs still open."] if stopped else []
     for chosen, sentence in (
         (dropped, "Stronger evidence runs the other way, so these links were dropped: {}."),
         (clashes, "The experiments show these forbidden arcs: {}."),
@@ -128,119 +100,3 @@ def discovery(
         unmoved=frozenset(nodes[place] for place in blind),
         notes=tuple(remarks),
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _Evidence:
-    """What the contrasts say about any pair, whether or not the core gave a verdict on it."""
-
-    book: ContrastBook
-    verdicts: Verdicts
-    priors: Priors
-    plainest: np.ndarray  # Each node's plainest contrast with a lever, or -1.
-
-    def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
-        finding, contrast = self._findings(source, target)
-        # The book drops weak responses, so the contrasts in question are tested afresh.
-        numbers, local = np.unique(np.append(contrast, -1), return_inverse=True)
-        core = _core.Contrasts(len(self.book.nodes))
-        wanted = [self.book.contrasts[number] for number in numbers[1:]]
-        self.book.test_into(core, range(len(wanted)), wanted, 0.0)
-        finding, nothing = self.with_priors(source, target, finding), np.zeros(len(source), bool)
-        return self.table_of(source, target, finding, contrast, nothing, core, local[:-1] - 1)
-
-    def untested_pairs(self, blind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The pairs out of nodes that were never moved, on which nothing is known."""
-        nmeasured = len(self.book.screen.nodes)
-        require_memory(
-            _BYTES_PER_PAIR * len(blind) * nmeasured,
-            f"listing the unresolved arcs out of {len(blind):,} unmoved nodes",
-            "run more experiments, or pass the screen to kd.learn",
-        )
-        source, target = np.repeat(blind, nmeasured), np.tile(np.arange(nmeasured), len(blind))
-        chosen = (source != target) & (self._entries(source, target) < 0)
-        chosen &= ~self._upstream(source, target)
-        return source[chosen], target[chosen]
-
-    def with_priors(self, source: np.ndarray, target: np.ndarray, found: np.ndarray) -> np.ndarray:
-        known = among(source, target, self.priors.known) & (found != Finding.DIRECT)
-        forbidden = among(source, target, self.priors.forbidden)
-        return np.select([known, forbidden], [Finding.KNOWN, Finding.FORBIDDEN], found)
-
-    def table_of(
-        self,
-        source: np.ndarray,
-        target: np.ndarray,
-        finding: np.ndarray,
-        contrast: np.ndarray,
-        selected: np.ndarray,
-        core: _core.Contrasts,
-        number_in_core: np.ndarray,
-    ) -> PairTable:
-        strength, effect, error = np.full((3, len(source)), np.nan)
-        tested = contrast >= 0
-        strength[tested], effect[tested], error[tested] = core.responses(
-            number_in_core[tested], target[tested]
-        )
-        # An open pair has no test of its own, but ranks by the source's whole effect.
-        ranking = strength.copy()
-        if (whole := (finding == Finding.OPEN) & (self.plainest[source] >= 0)).any():
-            ranking[whole] = core.responses(self.plainest[source[whole]], target[whole])[0]
-        ranking = np.nan_to_num(ranking)
-        # A response that the book dropped has no figures, and a void lever gives no ratio.
-        dropped = (strength == 0) & (core is getattr(self.book, "core", None))
-        effect[dropped | ~np.isfinite(effect) | (finding == Finding.TANGLED)] = np.nan
-        strength[dropped] = np.nan
-        return PairTable(
-            source=source,
-            target=target,
-            selected=selected,
-            status=np.array(_STATUS, dtype=np.int8)[finding],
-            effect=effect,
-            low=effect - _Z_95 * error,
-            high=effect + _Z_95 * error,
-            pvalue=2 * ndtr(-strength),
-            score=np.array(_TIER)[finding] + ranking / (ranking + 10),
-            evidence=finding,
-            evidence_names=_EVIDENCE,
-            held=np.where(finding == Finding.TANGLED, -1, contrast),
-            held_sets=self._held_sets,
-        )
-
-    @cached_property
-    def _held_sets(self) -> tuple[frozenset, ...]:
-        return tuple(contrast.base.targets for contrast in self.book.contrasts)
-
-    @cached_property
-    def _sorted_keys(self) -> tuple[np.ndarray, np.ndarray]:
-        keys = pair_keys(self.verdicts.source, self.verdicts.target)
-        order = np.argsort(keys)
-        return np.append(keys[order], np.iinfo(np.int64).max), np.append(order, -1)
-
-    def _entries(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """The place of each pair among the verdicts, or -1."""
-        (keys, order), wanted = self._sorted_keys, pair_keys(source, target)
-        places = np.searchsorted(keys, wanted)
-        return np.where(keys[places] == wanted, order[places], -1)
-
-    def _upstream(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """Whether each target is a known ancestor of its source."""
-        ancestral = np.append(self.verdicts.finding < Finding.SUSPECTED, False)
-        return ancestral[self._entries(target, source)]
-
-    def _findings(self, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        book, entry = self.book, self._entries(source, target)
-        held = [
-            (place, node)
-            for place in np.unique(source).tolist()
-            if self.plainest[place] >= 0
-            for node in book.places(book.contrasts[self.plainest[place]].base)
-        ]
-        seen = (target < len(book.screen.nodes)) & ~among(source, target, np.array(held))
-        contrast = np.where(seen, self.plainest[source], -1)
-        finding = np.where(self._upstream(source, target), Finding.UPSTREAM, Finding.UNTESTED)
-        finding[contrast >= 0] = Finding.ABSENT
-        judged = entry >= 0
-        finding[judged] = self.verdicts.finding[entry[judged]]
-        contrast[judged] = self.verdicts.contrast[entry[judged]]
-        return finding, contrast

@@ -24,6 +24,7 @@ class Finding(IntEnum):
     UPSTREAM = 10
     KNOWN = 11
     FORBIDDEN = 12
+    MASKED = 13
 
 
 class Verdicts(NamedTuple):

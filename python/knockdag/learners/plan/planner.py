@@ -8,14 +8,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from knockdag.learners.plan.power import powers, with_boosters
-from knockdag.learners.plan.proposals import Experiment, Plan, arrow, joined
+from knockdag.learners.plan.proposals import Experiment, Plan, arrow
 from knockdag.learners.plan.questions import Option, Questions
 from knockdag.learners.plan.record import Record
 from knockdag.results import Discovery
+from knockdag.results.wording import counted, joined
 from knockdag.screen import CONTROL, Regime
 from knockdag.support.checks import InputError, whole_number
 from knockdag.support.labels import Arc, Node, NodeIndex
-from knockdag.support.resources import thread_count
 
 _LEAST_POWER = 0.15
 _NEW_TARGET_GAIN = 0.5  # A first intervention may also show arcs that nothing suggests yet.
@@ -102,7 +102,7 @@ def _first_screen(nodes: tuple[Node, ...], settable: np.ndarray, budget: int) ->
     experiments = tuple([_CONTROL, *singles][:budget])
     message = "The first screen is a control and each target alone."
     if left := len(singles) + 1 - len(experiments):
-        message += f" The budget leaves out {_count(left, 'experiment')} of it."
+        message += f" The budget leaves out {counted(left, 'experiment')} of it."
     return Plan(experiments, message, 1)
 
 
@@ -198,18 +198,14 @@ def _named(arcs: tuple[Arc, ...]) -> str:
     return named if len(arcs) <= _ARCS_NAMED else f"{named} and {len(arcs) - _ARCS_NAMED:,} more"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _message(chooser: _Chooser, more: bool, most_held: int, required_k: int) -> str:
     questions, k = chooser.questions, most_held + 1
     addressed, reach = int(chooser.addressed.sum()), questions.within_reach(most_held)
     any_k = questions.within_reach(required_k - 1)
     if chooser.experiments:
         sentences = [
-            f"{_count(len(chooser.experiments), 'experiment')} for {addressed:,} of "
-            f"{_count(len(questions), 'open pair')}."
+            f"{counted(len(chooser.experiments), 'experiment')} for {addressed:,} of "
+            f"{counted(len(questions), 'open pair')}."
         ]
     elif more:
         sentences = ["The budget is too small for any useful comparison."]
@@ -219,13 +215,13 @@ def _message(chooser: _Chooser, more: bool, most_held: int, required_k: int) -> 
         sentences.append("A larger budget would settle more.")
     elif not more and reach > addressed:
         sentences.append(
-            f"For {_count(reach - addressed, 'pair')}, it would take a stronger intervention or "
+            f"For {counted(reach - addressed, 'pair')}, it would take a stronger intervention or "
             "more rows."
         )
     if any_k > reach:
-        sentences.append(f"k={required_k} would settle {_count(any_k - reach, 'more pair')}.")
+        sentences.append(f"k={required_k} would settle {counted(any_k - reach, 'more pair')}.")
     if len(questions) > any_k:
         sentences.append(
-            f"No k can settle {_count(len(questions) - any_k, 'pair')} with the allowed targets."
+            f"No k can settle {counted(len(questions) - any_k, 'pair')} with the allowed targets."
         )
     return " ".join(sentences)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from knockdag.results.wording import joined
 from knockdag.screen import Regime
 from knockdag.support.labels import Arc, Node
 
@@ -70,10 +71,6 @@ class Plan(Sequence[Experiment]):
         if len(self) > len(shown):
             lines.append(f"     and {len(self) - len(shown):,} more")
         return "\n".join([self.message, *lines])
-
-
-def joined(nodes: frozenset[Node]) -> str:
-    return "+".join(sorted(map(str, nodes)))
 
 
 def arrow(arc: Arc) -> str:
