@@ -103,6 +103,8 @@ def test_the_order_of_rows_does_not_matter(table, assert_same):
 
 def test_values_and_settings_tell_interventions_apart(table):
     assert kd.read_screen(VALUES[:3], [{}, {0: 0}, {0: 2.5}]).regimes == ({}, {0: 0.0}, {0: 2.5})
+    doses = kd.read_screen(VALUES[:3], [set(), {0}, {0}], setting=["", "+", "++"])
+    assert len(doses.regimes) == 3
     regimes = kd.read_screen(table, "target", setting="plate").regimes
     assert regimes[:3] == ({}, {"NA": "p1"}, {"NA": "p2"})
 

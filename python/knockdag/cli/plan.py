@@ -49,11 +49,20 @@ def command(
         raise click.UsageError("give DATA, or for a first screen the nodes with --variables")
     elif options["plot"] or options["report"]:
         raise click.UsageError("there is no graph for --plot or --report yet; give DATA")
-    allowed = learning.nodes_named(_names("allowed", options), nodes, "--allowed") or None
+    allowed = None
+    if options["allowed"] or options["allowed_from"]:
+        allowed = learning.nodes_named(_names("allowed", options), nodes, "--allowed")
     if design is not None:
         found = learning.learn(screen, options)
     with options_as_flags(["budget", "allowed"]):
-        proposal = plan(found, k, budget, allowed=allowed, nodes=None if found else nodes)
+        proposal = plan(
+            found,
+            k,
+            budget,
+            allowed=allowed,
+            nodes=None if found else nodes,
+            threads=options["threads"],
+        )
     click.echo(f"\n{proposal.message}" if found else proposal.message, err=True)
     labels = [label_of(experiment.regime, *controls[:1]) for experiment in proposal]
     write_table(proposal.to_frame().assign(targets=labels), output)

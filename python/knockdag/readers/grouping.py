@@ -221,6 +221,8 @@ class Grouping:
             cause = "no row has a label; check targets="
         else:
             return
+        if labels and self.left_out["no label"]:
+            cause += ", or '' if the rows without a label are the controls"
         raise InputError(f"{self._name} has no control: {cause}")
 
 

@@ -23,7 +23,8 @@ _ROOM_FOR_AFFIXES = 80
 
 def setting_name(*parts: object) -> str | None:
     """The name of a kind of intervention, without the signs that labels are built from."""
-    return " ".join(re.sub("[+:=]", " ", " ".join(map(fold, parts))).split()) or None
+    text = " ".join(map(fold, parts)).replace("+", " plus ")
+    return " ".join(re.sub("[:=]", " ", text).split()) or None
 
 
 class Terms:
@@ -92,7 +93,9 @@ class Terms:
         term = self.name(stem)
         if term is None and stem.startswith(words.GUIDE_PREFIXES):
             bare = stem[2:].lstrip("_-")
-            term = self.name(bare) if bare in self.measured.exact or bare.isupper() else None
+            # shh is a gene, and not a hairpin against h.
+            is_prefixed = bare[:1].isupper() or (stem[:2] == "sg" and bare in self.measured.exact)
+            term = self.name(bare) if is_prefixed else None
         elif suffix and suffix["style"].isalpha() and stem[-1].islower() and term:
             # Atg5 is a gene, and not a guide for AT.
             term = term if stem in self.measured.exact or stem in self.unmeasured.exact else None
