@@ -191,3 +191,12 @@ def test_files_of_several_rounds_are_joined(table, tmp_path, assert_same):
     assert_same(read([tmp_path / "first.csv", tmp_path / "second.parquet"]), read(table))
     with pytest.raises(InputError, match="given twice"):
         read([tmp_path / "first.csv"] * 2)
+
+
+def test_one_row_for_each_target_and_then_labelled_rows(tmp_path):
+    files = {"wt": "a,b\n1,2\n", "ko": "a,b\n0,1\n1,0\n", "next": "t,a,b\na+b,0,0\n"}
+    for name, text in files.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    screen = kd.read_screen(tmp_path, "t", diagonal=True, control="wt")
+    assert [sorted(regime) for regime in screen.regimes] == [[], ["a"], ["b"], ["a", "b"]]
+    assert screen.moments().mean.tolist() == [[1, 2], [0, 1], [1, 0], [0, 0]]

@@ -29,6 +29,8 @@ class Annotations:
         self._indicators: dict[Node, Node] = {}
         for role in ("targets", "setting", "batch"):
             value = getattr(reading, role)
+            if role == "targets" and reading.diagonal and table.names.find(text_of(value)) is None:
+                continue
             if role not in source.given and _names_columns(value, table, role):
                 self._named[role] = [table.column(name, f"the {role}") for name in as_list(value)]
         if "targets" not in source.given and reading.indicators is not None:

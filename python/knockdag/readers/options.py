@@ -53,8 +53,8 @@ class Reading:
             raise InputError(f"separator is {self.separator!r}; give the text between two targets")
         if self.aliases is not None and not isinstance(self.aliases, Mapping):
             raise InputError(f"aliases is {self.aliases!r}; give a mapping from label to node")
-        if (self.targets is not None) + (self.indicators is not None) + bool(self.diagonal) > 1:
-            raise InputError("targets=, indicators= and diagonal= exclude each other; keep one")
+        if self.indicators is not None and (self.targets is not None or self.diagonal):
+            raise InputError("indicators= takes the place of targets= and diagonal=; keep one")
         for name, value in vars(self).items():
             if isinstance(value, Iterator):  # An option may be looked at more than once.
                 object.__setattr__(self, name, list(value))

@@ -63,7 +63,8 @@ def _from_data(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
         return _from_settings(list(data), reading), []
     names = _condition_names(data)
     sources = [_source(table, reading, name) for table, name in zip(data, names, strict=True)]
-    if reading.targets is None and reading.indicators is None and all(map(is_path, data)):
+    by_name = reading.diagonal or (reading.targets is None and reading.indicators is None)
+    if by_name and all(map(is_path, data)):
         _label_by_file_name(sources, reading)
     return sources, []
 

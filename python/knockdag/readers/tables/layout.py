@@ -80,11 +80,15 @@ def _delimiter(lines: list[str]) -> str:
         return sum(map(is_number, cells)) * (2 if headed else 1), len(cells)
 
     last = lines[-9:]
-    present = [sign for sign in _DELIMITERS[:-1] if any(sign in line for line in lines)]
-    usual = [sign for sign in present if 2 * sum(sign in line for line in last) > len(last)]
-    if len(candidates := usual or present) == 1:
-        return candidates[0]
-    return max(candidates, key=score) if candidates else (" " if score(" ")[0] else ",")
+    usual = [sign for sign in _DELIMITERS if 2 * sum(sign in line for line in last) > len(last)]
+    present = [sign for sign in _DELIMITERS if any(sign in line for line in lines)]
+    # Spaces separate cells only where nothing else does, and numbers stand between them.
+    if set(usual) == {" "} and score(" ")[0]:
+        return " "
+    candidates = (
+        [sign for sign in usual if sign != " "] or [s for s in present if s != " "] or [","]
+    )
+    return max(candidates, key=score) if len(candidates) > 1 else candidates[0]
 
 
 def _header_position(rows: list[list[str]], name: str) -> int:
