@@ -1,6 +1,7 @@
 #include "graph/cut_batch.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 
 #include "graph/ordered_dag.hpp"
@@ -59,8 +60,14 @@ std::vector<std::optional<std::vector<Node>>> min_vertex_cuts(const Digraph& dag
       };
       const auto between = [&](Node node) { return work.ancestors.reaches(lane, node); };
       const auto any = [](Node) { return true; };
-      if (!work.cutter.find(source, starts[lane], bound, children, between, any, work.cut))
-        continue;
+      // Most pairs of a sparse graph need no flow: one child at most leads to the target.
+      const NodeRange first_steps = downward.successors(source);
+      work.cut.clear();
+      std::copy_if(first_steps.begin(), first_steps.end(), std::back_inserter(work.cut), between);
+      const bool fits = work.cut.size() <= 1 ? work.cut.size() <= bound
+                                             : work.cutter.find(source, starts[lane], bound,
+                                                                children, between, any, work.cut);
+      if (!fits) continue;
       for (Node& node : work.cut) node = upward.node_at[node];
       cuts[pairs[lane]] = work.cut;
     }

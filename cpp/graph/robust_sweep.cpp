@@ -43,7 +43,7 @@ void RobustSweep::sweep(Node source, std::size_t k, bool first_only) {
   found_.clear();
   const std::size_t nchildren = dag_.successors(source).size();
   const auto nlater = static_cast<std::size_t>(dag_.nnodes() - 1 - source);
-  if (nchildren < k || nchildren == nlater) return;
+  if (nchildren < k || nchildren == nlater || !may_have_target(source, k)) return;
 
   if (k != k_) {
     code_.reset();
@@ -74,6 +74,29 @@ void RobustSweep::sweep(Node source, std::size_t k, bool first_only) {
     found_at_check = found_.size();
     return !stalled || can_go_on();
   });
+}
+
+// False if no descendant has k parents among the descendants. That is so for most sources of a
+// sparse graph, and a search in no order, which gives up on large ones, shows it cheaply.
+bool RobustSweep::may_have_target(Node source, std::size_t k) {
+  constexpr std::size_t kMostNodes = 384;
+  Node met[kMostNodes + 1];
+  met[0] = source;
+  std::size_t nmet = 1;
+  bool possible = false;
+  for (std::size_t next = 0; next < nmet && !possible; ++next) {
+    const NodeRange children = dag_.successors(met[next]);
+    possible = nmet + children.size() > kMostNodes;
+    if (possible) break;
+    for (const Node child : children) {
+      const std::uint32_t arrivals = ++states_[child].ntokens;
+      met[nmet] = child;
+      nmet += static_cast<std::size_t>(arrivals == 1);
+      possible |= arrivals >= k;
+    }
+  }
+  for (const Node node : NodeRange{met, met + nmet}) states_[node].ntokens = 0;
+  return possible;
 }
 
 // Settles a node whose parents have all been visited.

@@ -43,6 +43,7 @@ class RobustSweep {
   };
 
   void sweep(Node source, std::size_t k, bool first_only);
+  bool may_have_target(Node source, std::size_t k);
   Node token_of(Node node);
   std::size_t keep_distinct(Node* tokens, std::uint32_t& count);
   bool can_go_on();

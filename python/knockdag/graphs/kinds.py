@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from knockdag.support.checks import InputError
 from knockdag.support.labels import NodeIndex, listed
 from knockdag.support.resources import require_memory
 
+_ARCS_PER_CALL = 128
 _KINDS = "give a cd.DAG, an nx.DiGraph, or a dense or sparse adjacency matrix"
 
 
@@ -173,7 +174,11 @@ class _Causaldag(GraphKind):
     def build(self, rows: Rows) -> Any:
         nodes = self.indexed.nodes
         arcs = zip(_labels(nodes, rows.source()), _labels(nodes, rows.target), strict=True)
-        return causaldag.make_dag(nodes, set(arcs))
+        dag = causaldag.make_dag(nodes, set())
+        # Each call makes an iterator for each arc, and many at once set off full collections.
+        while batch := set(islice(arcs, _ARCS_PER_CALL)):
+            dag.add_arcs_from(batch)
+        return dag
 
 
 def _is(graph: object, module: str, name: str) -> bool:
