@@ -34,7 +34,8 @@ class OrderSearch {
         families_(order_.size()),
         moving_(order_.size()),
         to_move_(order_.size(), true),
-        to_turn_(order_.size(), true) {
+        to_turn_(order_.size()),
+        has_cheap_turn_(order_.size(), true) {
     link(precedences);
     for (const Node node : order_) {
       const NodeRange candidates = blocks_.candidates(node);
@@ -47,7 +48,7 @@ class OrderSearch {
 
   OrderedGraph run(const Context& context) {
     for (turns_ = 1; turns_ <= kMostTurns; ++turns_) {
-      to_turn_.assign(order_.size(), true);
+      for (const Node node : order_) to_turn_[node] |= has_cheap_turn_[node];
       // Turns cost more than moves, so they wait until no move helps.
       while (visit(to_move_, &OrderSearch::reinsert, kMoveShare, context) ||
              visit(to_turn_, &OrderSearch::turn_arcs_into, 1.0 / turns_, context)) {
@@ -185,6 +186,7 @@ class OrderSearch {
   // Tries each arc into a node the other way round.
   bool turn_arcs_into(Node node) {
     bool improved = false;
+    has_cheap_turn_[node] = false;
     const NodeRange candidates = blocks_.candidates(node);
     for (std::size_t slot = 0; slot < candidates.size(); ++slot) {
       if (families_[node].parents[slot] && ordered(candidates[slot])) {
@@ -212,7 +214,7 @@ class OrderSearch {
 
   double margin(Node parent, Node child) {
     double cost = INFINITY;
-    if (!ordered(parent)) return cost;
+    if (!ordered(parent) || !(has_cheap_turn_[child] || to_turn_[child])) return cost;
     try_turned(parent, child, [&](double change) {
       cost = change;
       return false;
@@ -224,6 +226,7 @@ class OrderSearch {
   bool turn(Node parent, Node child, double debt, int further) {
     return try_turned(parent, child, [&](double change) {
       debt += change;
+      if (further == turns_ - 1 && debt < level_) has_cheap_turn_[child] = true;
       if (debt < -kProgress) return true;
       return further > 0 && debt < level_ && spent() < 1.0 / turns_ &&
              turn_around(parent, child, debt, further - 1);
@@ -303,7 +306,7 @@ class OrderSearch {
   std::vector<std::vector<Link>> links_;
   std::vector<CandidateSet> allowed_;
   std::vector<Family> families_;
-  std::vector<char> moving_, to_move_, to_turn_;
+  std::vector<char> moving_, to_move_, to_turn_, has_cheap_turn_;
   std::vector<Saved> saved_;
   int turns_ = 1;
   double effort_ = 0;

@@ -17,6 +17,7 @@ struct Precedence {
 struct OrderedGraph {
   std::vector<Node> order;
   // For each candidate: what it would cost to turn its arc round, or NaN if it is no parent.
+  // A large cost may be given as infinite.
   std::vector<double> margins;
 };
 

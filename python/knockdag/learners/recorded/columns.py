@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 from scipy import special
 
+from knockdag.learners.priors import GIVEN_AS_KNOWN
 from knockdag.results import PairTable
 
 _Z_95 = 1.959963984540054
@@ -35,7 +36,7 @@ _WORDS = {
     Evidence.BOTH: "regression within and between regimes",
     Evidence.WITHIN: "regression within regimes",
     Evidence.BETWEEN: "regression between regimes",
-    Evidence.KNOWN: "given as known",
+    Evidence.KNOWN: GIVEN_AS_KNOWN,
     Evidence.REFUTED: "unchanged with no other route open",
     Evidence.CONFOUNDED: "correlated, but moving the source has no effect",
     Evidence.UNCHECKED: "correlated, but no regime checks it",

@@ -15,6 +15,7 @@ from knockdag.learners.recorded.shifts import CLEAR
 from knockdag.learners.recorded.trust import Role, Trust, link_features
 
 _MOST_ROUNDS = 8
+_STANDS_OUT = 3.5
 _CURVED = 6.0  # Odds of 20 to 1.
 _MOST_NEW_SUSPECTS = 8
 _MOST_CANDIDATES = 256
@@ -40,8 +41,10 @@ class Equations:
         self._rows = self.shifts.counts * ~self.shifts.targeted[: self.shifts.nmeasured]
         self.weights = misfit.worth(self._rows)
         self._design = np.ones(len(self.links))
+        self._nsuspects = 0
+        self.signal, self._observed = self.shifts.signal, self.shifts.signal != 0
         self._measure_links()
-        self._trust, self._nsuspects = Trust(self._features.shape[1]), 0
+        self._trust = Trust(self._features.shape[1])
         self._design = np.ones(len(self.links))
         checkable = problem.scatter.has_rows and len(self.links) > 0
         heavy = checkable and has_heavy_tails(problem)
@@ -57,22 +60,20 @@ class Equations:
         self.candidates, self._bias_scale = links, np.ones(len(links))
         self.roles = np.full(len(links), Role.CAUSE, dtype=np.uint8)
         all_causes = np.tile([np.inf, 0, np.inf, np.inf], (len(links), 1))
-        self._fit(all_causes)
-        slope, stderr, information = self.effect, self.stderr, self._information
-        kept = np.ones(len(links), dtype=bool)
         if self.problem.scatter.has_rows:
             self.weights = weights * (self.within_df < self.losses[:, 0] / 2)[:, None]
-            self._fit(all_causes)
-            unseen = np.abs(self.effect) < CLEAR * self.stderr
-            kept = ~(unseen & (np.abs(slope - self.effect) > CLEAR * self.stderr))
-            slope, stderr, self.weights = self.effect, self.stderr, weights
+        self._fit(all_causes)
+        slope, stderr, self.weights = self.effect, self.stderr, weights
+        self._fit(all_causes)
+        kept = (np.abs(slope) > CLEAR * stderr) | (np.abs(slope - self.effect) < CLEAR * stderr)
         z = slope / stderr
         self.correlation = (z / np.sqrt(z**2 + self.losses[links.target, 0]))[kept]
         self._bias_scale = (slope**2 / self.noise[links.target] + _USUAL_BIAS**2)[kept]
-        self.links, self._information = links[kept], information
+        self.links = links[kept]
         self._within = self.links.blocks_from(self._within, links)
         self._features = link_features(self.links, slope[kept], self.correlation)
         self._replace(self.links.plus(*self.problem.known.T))
+        self._add_suspects()
 
     def _link_scatter(self, ordering: Ordering) -> tuple[np.ndarray, np.ndarray]:
         scatter = self.problem.scatter
@@ -84,9 +85,8 @@ class Equations:
         rows = np.maximum(self.shifts.counts.sum(axis=1) - scatter.targeted_df, 1)
         df = nrows * np.minimum(scatter.df / rows, 1)
         enough = df >= 0.05 * scatter.df + 5 * self.links.sides
-        return np.where(enough[self.links.cells()[0]], whole, within), np.where(
-            enough, df, scatter.df
-        )
+        blocks = np.where(enough[self.links.cells()[0]], whole, within)
+        return blocks, np.where(enough, df, scatter.df)
 
     def _settle(self) -> None:
         for number in range(_MOST_ROUNDS):
@@ -96,10 +96,12 @@ class Equations:
             costs = self._contrasts[place, 1:] + self._occam()[place, None] * [0, 0, 1]
             present = (self.roles[place] != Role.ABSENT) & np.isfinite(costs).all(axis=1)
             self._trust.update(self._features[present], costs[present])
+            if (self.roles > Role.CAUSE).any():
+                self._predict_signal()
             self._reweigh()
             self._nsuspects = np.count_nonzero(self.selected & ~self.is_link)
             calm = np.allclose(misfit, self.misfit, rtol=0.15, atol=0)
-            steady = np.array_equal(before, self.roles) and (number or (before == Role.CAUSE).all())
+            steady = np.array_equal(before, self.roles) and (number or (before <= Role.CAUSE).all())
             if number + 1 == _MOST_ROUNDS or (not self._add_suspects() and calm and steady):
                 break
 
@@ -178,7 +180,7 @@ class Equations:
             candidates.blocks_from(self._within, self.links),
             self.losses,
             shifts.shift,
-            shifts.signal,
+            self.signal,
             self.weights,
             ~self.is_link,
             1 / candidates.carried(self._bias_scale, self.links, 1),
@@ -198,18 +200,37 @@ class Equations:
         offsets, sources = self.candidates.lists
         return sparse.csr_array((values, sources, offsets), (len(offsets) - 1, self.shifts.nnodes))
 
+    def _predict_signal(self) -> None:
+        """Take for signal what the equations pass on from the targets, and what stands out from that.
+
+        Many shifts are real but too small to see alone. Counted as noise, they would make a
+        confounded link look like a cause.
+        """
+        shifts, (offsets, sources) = self.shifts, self.candidates.lists
+        effects, self.signal = self.effect * self.selected, shifts.signal.copy()
+        share = self.weights / self.weights.sum(axis=1, keepdims=True).clip(1e-300)
+        precision = 1 / (1 / shifts.counts.clip(1e-100) + self.misfit.drift)
+        for node in np.argsort(self.rank[: shifts.nmeasured]).tolist():
+            terms = slice(offsets[node], offsets[node + 1])
+            expected = effects[terms] @ self.signal[sources[terms]]
+            rest = shifts.shift[node] - expected
+            rest -= rest @ share[node]
+            stands_out = rest**2 * precision[node] > _STANDS_OUT**2 * shifts.variance[node]
+            self._observed[node] = stands_out | shifts.targeted[node]
+            self.signal[node] = expected + rest * self._observed[node]
+
     def _reweigh(self) -> None:
         """Weigh each regime's mean by what sampling and the misfit leave of its precision."""
         shifts = self.shifts
         used = self.effect * (self.roles & 1)
         passed_on = (
             self._matrix(np.maximum(used**2, (used + self.bias) ** 2) * self.selected)
-            @ shifts.signal**2
+            @ self.signal**2
         )
         # A shift that counts as signal still carries its sampling error.
         variance = np.append(shifts.variance, np.zeros(shifts.nnodes - shifts.nmeasured))
         loose = np.where(self.is_link, self.bias, used) ** 2 * variance[self.candidates.source]
-        noise = self.noise[:, None] + self._matrix(loose) @ (shifts.signal != 0).astype(float)
+        noise = self.noise[:, None] + self._matrix(loose) @ self._observed.astype(float)
         if self.problem.scatter.has_gaps:
             gaps = np.zeros(shifts.shift.shape)
             gaps[: shifts.nmeasured] = (shifts.sizes / shifts.counts.clip(1) - 1).clip(0)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from knockdag.changes import ChangeTest
+from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.equations import Equations
 from knockdag.learners.recorded.misfit import Misfit
 from knockdag.learners.recorded.ordering import MOST_PARENTS, OrderSearch
@@ -120,7 +122,7 @@ def _fit(
     progress: bool | None,
 ) -> Discovery:
     index = NodeIndex(screen.nodes + screen.unmeasured)
-    constraints = _constraints(index, len(screen.nodes), known, forbidden)
+    priors = _priors(index, len(screen.nodes), known, forbidden)
     require_memory(
         8 * len(index) * (4 * len(index) + 20 * len(screen.regimes)),
         f"learning {len(index):,} nodes from {len(screen.regimes):,} regimes",
@@ -128,9 +130,12 @@ def _fit(
     )
     with progress_bar("Learning", "stages", 4, progress) as bar:
         shifts = Shifts(screen, test, threads)
-        problem = Problem(shifts, Scatter(shifts, threads), alpha, *constraints, threads)
+        problem = Problem(shifts, Scatter(shifts, threads), alpha, *priors, threads)
         bar.update()
         equations = _equations(problem, shifts.sizes, Misfit())
+        if problem.scatter.is_too_rough(equations.noise):
+            problem = replace(problem, scatter=Scatter(shifts, threads, precise=True))
+            equations = _equations(problem, shifts.sizes, Misfit())
         bar.update()
         # The search took the regimes' means at face value; if they drift, it must run again.
         if equations.misfit.drift * np.median(shifts.sizes) > 1:
@@ -145,23 +150,17 @@ def _equations(problem: Problem, weights: np.ndarray, misfit: Misfit) -> Equatio
     return Equations(problem, OrderSearch(problem, weights, misfit).run(), misfit)
 
 
-def _constraints(
-    index: NodeIndex, nmeasured: int, known: list[Arc], forbidden: list[Arc]
-) -> tuple[np.ndarray, np.ndarray]:
-    required, banned = index.arcs(known, "known"), index.arcs(forbidden, "forbidden")
-    both = {tuple(arc) for arc in known} & {tuple(arc) for arc in forbidden}
-    if both:
-        raise InputError(f"{min(both, key=str)!r} is both known and forbidden; keep it in one")
-    for arc, target in zip(known, required[:, 1], strict=True):
-        if target >= nmeasured:
-            raise InputError(
-                f"known holds {tuple(arc)!r}, but {arc[1]!r} was not measured and can only be a "
-                "source; leave that arc out"
-            )
-    required = np.unique(required, axis=0)
-    if len(required) and (counts := np.bincount(required[:, 1])).max() > MOST_PARENTS:
+def _priors(index: NodeIndex, nmeasured: int, known: list[Arc], forbidden: list[Arc]) -> Priors:
+    required, banned = Priors.of(index, known, forbidden)
+    counts, nodes = np.bincount(required[:, 1], minlength=len(index)), tuple(index)
+    if counts[nmeasured:].any():
         raise InputError(
-            f"known gives {list(index)[counts.argmax()]!r} {counts.max():,} parents; "
+            f"known has an arc into {nodes[required[:, 1].max()]!r}, which was not measured and "
+            "can only be a source; leave that arc out"
+        )
+    if counts.max() > MOST_PARENTS:
+        raise InputError(
+            f"known gives {nodes[counts.argmax()]!r} {counts.max():,} parents; "
             f"give at most {MOST_PARENTS}"
         )
-    return required, banned[banned[:, 1] < nmeasured]
+    return Priors(required, banned[banned[:, 1] < nmeasured])

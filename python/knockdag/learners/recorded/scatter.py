@@ -14,9 +14,11 @@ from knockdag.learners.recorded.candidates import Candidates, Lists
 from knockdag.learners.recorded.shifts import Shifts
 from knockdag.screen import Chunk, Moments
 
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 4096
 _CACHED_ROWS = 256
 _AMPLE_ROWS = 30
+_MANY_PRODUCTS = 2e9
+_SAFE_NOISE = 1e-3
 
 # The mean of each group, and the factor that standardises each column.
 _Layout = tuple[np.ndarray, np.ndarray]
@@ -28,7 +30,8 @@ class Scatter:
     A missing value counts as its group's mean in `pooled`. Without rows everything is 0.
     """
 
-    def __init__(self, shifts: Shifts, threads: int) -> None:
+    def __init__(self, shifts: Shifts, threads: int, *, precise: bool = False) -> None:
+        """Unless `precise`, a large screen's products are taken in single precision."""
         self._screen, self._threads = shifts.screen, threads
         moments = self._screen.moments()
         self._own = shifts.targeted[: shifts.nmeasured][:, shifts.regime_of_group]
@@ -36,6 +39,7 @@ class Scatter:
         self.df = self.targeted_df = np.zeros(shifts.nmeasured)
         self.has_gaps, self.mixed = False, np.zeros(len(moments), dtype=bool)
         sizes = self._screen.sizes()
+        self._rounded = not precise and sizes.sum() * shifts.nmeasured**2 > _MANY_PRODUCTS
         self.has_rows = self._screen.has_rows and not self._screen.exact and sizes.max() > 1
         if not self.has_rows:
             return
@@ -46,9 +50,15 @@ class Scatter:
         self.targeted_df = (df * self._own).sum(axis=1)
         self.df = df.sum(axis=1) - self.targeted_df
         self.has_gaps = bool((moments.count < sizes[:, None]).any())
-        summarise = functools.partial(_gram, self._layout, threads)
+        kind = np.float32 if self._rounded else np.float64
+        summarise = functools.partial(_gram, self._layout, kind, threads)
         measured = slice(shifts.nmeasured)
         self.pooled[measured, measured] = self._screen.reduce_rows(summarise, operator.iadd)
+
+    def is_too_rough(self, noise: np.ndarray) -> bool:
+        """Whether rounding could show in residuals with these standardised variances."""
+        varies = self.pooled.diagonal()[: len(noise)] > 0
+        return self._rounded and bool((noise[varies] < _SAFE_NOISE).any())
 
     def targeted(self, candidates: Candidates) -> np.ndarray:
         """Each node's block over the rows in which it was a target."""
@@ -109,9 +119,9 @@ def _centred(layout: _Layout, threads: int, chunk: Chunk, step: int, kind: type)
         yield Chunk(buffer[: len(groups)], groups)
 
 
-def _gram(layout: _Layout, threads: int, chunk: Chunk) -> np.ndarray:
+def _gram(layout: _Layout, kind: type, threads: int, chunk: Chunk) -> np.ndarray:
     gram = np.zeros((chunk.values.shape[1],) * 2)
-    for values, _ in _centred(layout, threads, chunk, _BLOCK_ROWS, np.float64):
+    for values, _ in _centred(layout, threads, chunk, _BLOCK_ROWS, kind):
         gram += values.T @ values
     return gram
 
