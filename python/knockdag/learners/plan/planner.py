@@ -16,6 +16,7 @@ from knockdag.results.wording import counted, joined
 from knockdag.screen import CONTROL, Regime
 from knockdag.support.checks import InputError, whole_number
 from knockdag.support.labels import Arc, Node, NodeIndex
+from knockdag.support.resources import thread_count
 
 _LEAST_POWER = 0.15
 _NEW_TARGET_GAIN = 0.5  # A first intervention may also show arcs that nothing suggests yet.
