@@ -44,7 +44,7 @@ std::vector<Link> strongest_links(const Contrasts& contrasts, const Digraph& kno
     for (const Node child : known.successors(source)) {
       add(child, std::numeric_limits<float>::infinity());
     }
-    for (const auto number : contrasts.of_source(source)) {
+    for (const auto number : contrasts.all_of_source(source)) {
       if (unheld_only && !contrasts[number].held.empty()) continue;
       for (const Response& response : contrasts[number].responses) {
         if (response.strength >= level && response.node != source) {

@@ -18,11 +18,15 @@ void Contrasts::put(std::size_t number, Contrast contrast) {
     all_.emplace_back();
   }
   all_[number] = std::move(contrast);
-  double most_power = 0;
-  for (const auto other : numbers) most_power = std::max(most_power, all_[other].power);
+  double power_alone = 0;
+  for (const auto other : numbers) {
+    if (all_[other].held.empty()) power_alone = std::max(power_alone, all_[other].power);
+  }
   of_source_[source].clear();
   std::copy_if(numbers.begin(), numbers.end(), std::back_inserter(of_source_[source]),
-               [&](std::int32_t other) { return all_[other].power >= kSlightPower * most_power; });
+               [&](std::int32_t other) {
+                 return all_[other].held.empty() || all_[other].power >= kSlightPower * power_alone;
+               });
 }
 
 std::vector<std::int32_t> Contrasts::plainest() const {

@@ -54,8 +54,8 @@ class Contrasts {
     return all_of_source_[source];
   }
 
-  // The same, without those that have a small share of the best one's power. They arise by
-  // accident between held sets, and would refute arcs that a real lever shows.
+  // The same, without those that hold nodes and have a small share of the power of moving the
+  // source alone. They arise by accident between held sets, and would refute real arcs.
   const std::vector<std::int32_t>& of_source(Node source) const { return of_source_[source]; }
 
   // For each node, its strong contrast that holds fewest nodes and has most power. It is -1 for a

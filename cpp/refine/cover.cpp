@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <map>
 
 #include "graph/vertex_cut.hpp"
 
@@ -18,7 +17,12 @@ class SourceCover {
         context_(context),
         cutter_(problem.graph.nnodes()),
         entered_(problem.graph.nnodes()),
-        by_detour_(problem.graph.nnodes()) {}
+        by_detour_(problem.graph.nnodes()),
+        firm_parents_(problem.graph.nnodes()) {
+    for (std::size_t node = 0; node < ancestors.rows(); ++node) {
+      depth_.push_back(count_bits(ancestors.row(node), ancestors.words()));
+    }
+  }
 
   std::vector<Need> needs_of(Node source) {
     source_ = source;
@@ -51,28 +55,53 @@ class SourceCover {
   }
 
  private:
-  // The targets, grouped by their minimum cut nearest the source.
-  std::vector<Need> cuts_of(const NodeSet& targets) {
+  // The targets, grouped by a minimum cut nearest the source. A cut that is found for one target
+  // takes all the further ones that it isolates, which spares them a search of their own.
+  std::vector<Need> cuts_of(NodeSet targets) {
     explore({});
     const bool any_blind = !blind_reached_.empty();
-    std::map<NodeSet, NodeSet> targets_of;
-    NodeSet cut;
-    for (const Node target : targets) {
-      context_.poll();
-      const Word* above = ancestors_.row(target);
-      const bool found = cutter_.find(
-          source_, target, problem_.most_held,
-          [&](Node node) {
-            return node != source_ && may_be_parent(node, target) ? NodeRange{&target, &target + 1}
-                                                                  : problem_.graph.successors(node);
-          },
-          [&](Node node) { return any_blind || test_bit(above, node); },
-          [&](Node node) { return problem_.holdable[node]; }, cut);
-      if (found) targets_of[cut].push_back(target);
-    }
+    std::stable_sort(targets.begin(), targets.end(),
+                     [&](Node a, Node b) { return depth_[a] > depth_[b]; });
+    std::fill(firm_parents_.begin(), firm_parents_.end(), 0);
+    const NodeRange children = problem_.graph.successors(source_);
+    NodeSet firm(children.begin(), children.end());
+    std::sort(firm.begin(), firm.end());
+    firm.erase(std::unique(firm.begin(), firm.end()), firm.end());
+    for (const Node child : firm) count_as_firm(child);
+
     std::vector<Need> cuts;
-    for (auto& [held, group] : targets_of) cuts.push_back({source_, held, std::move(group)});
+    while (!targets.empty()) {
+      context_.poll();
+      const Node target = targets.back();
+      targets.pop_back();
+      Need need{source_, {}, {target}};
+      if (firm_parents_[target] <= problem_.most_held && find_cut(target, any_blind, need.held)) {
+        explore(need.held);
+        move_isolated(need.held, targets, need.targets);
+        std::sort(need.targets.begin(), need.targets.end());
+        cuts.push_back(std::move(need));
+      } else if (!contains(firm, target)) {
+        count_as_firm(target);
+      }
+    }
     return cuts;
+  }
+
+  // A firm node cannot be cut off from the source, so enough firm parents make a node firm too.
+  void count_as_firm(Node node) {
+    for (const Node child : problem_.graph.successors(node)) ++firm_parents_[child];
+  }
+
+  bool find_cut(Node target, bool any_blind, NodeSet& cut) {
+    const Word* above = ancestors_.row(target);
+    return cutter_.find(
+        source_, target, problem_.most_held,
+        [&](Node node) {
+          return node != source_ && may_be_parent(node, target) ? NodeRange{&target, &target + 1}
+                                                                : problem_.graph.successors(node);
+        },
+        [&](Node node) { return any_blind || test_bit(above, node); },
+        [&](Node node) { return problem_.holdable[node]; }, cut);
   }
 
   // Adds the cut that brings most targets for each node that it adds, if any fits.
@@ -152,6 +181,8 @@ class SourceCover {
   Node source_ = 0;
   std::size_t visit_ = 0;
   std::vector<std::size_t> entered_, by_detour_;  // The last exploration that did so.
+  std::vector<std::size_t> firm_parents_;
+  std::vector<std::size_t> depth_;  // The number of ancestors, which rises along every arc.
   std::vector<Node> stack_, blind_reached_;
 };
 
