@@ -168,7 +168,8 @@ def kind_rows(matrix: sparse.csr_array) -> Iterator[list[str]]:
 def prepare_kernel(kernel: str, shape: str, nnodes: int, seed: int) -> Callable[[], object]:
     graph = graph_of(shape, nnodes, seed)
     if kernel == "closure by scipy":
-        return lambda: peers.scipy_descendants(graph)(range(nnodes))
+        below = peers.scipy_descendants(graph)  # Its rows are views of longer arrays.
+        return lambda: [below([source])[0].copy() for source in range(nnodes)]
     if kernel == "reduction by rustworkx":
         return partial(peers.rustworkx_reduction, graph)
     return partial(KERNELS[kernel], graph, threads=1)
