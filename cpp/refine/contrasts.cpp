@@ -24,9 +24,7 @@ void Contrasts::put(std::size_t number, Contrast contrast) {
   }
   of_source_[source].clear();
   std::copy_if(numbers.begin(), numbers.end(), std::back_inserter(of_source_[source]),
-               [&](std::int32_t other) {
-                 return all_[other].held.empty() || all_[other].power >= kSlightPower * power_alone;
-               });
+               [&](std::int32_t other) { return all_[other].power >= kSlightPower * power_alone; });
 }
 
 std::vector<std::int32_t> Contrasts::plainest() const {

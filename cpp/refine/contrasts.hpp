@@ -54,7 +54,7 @@ class Contrasts {
     return all_of_source_[source];
   }
 
-  // The same, without those that hold nodes and have a small share of the power of moving the
+  // The same, without those that have a small share of the power of moving the
   // source alone. They arise by accident between held sets, and would refute real arcs.
   const std::vector<std::int32_t>& of_source(Node source) const { return of_source_[source]; }
 
