@@ -9,6 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+MOST_CANDIDATES = 256  # For one target: the core's limit.
+
 # The offsets and entries of compressed rows.
 Lists: TypeAlias = tuple[np.ndarray, np.ndarray]
 

@@ -45,8 +45,8 @@ class Isolation:
         usable[slipped] = False
         self.usable = usable
         self._held = as_lists(held.row, held.col, len(usable))
-        self._inflation = equations.misfit.inflation(shifts)
-        self._z = equations.misfit.lever_z(shifts)
+        self._inflation = equations.means.misfit.inflation(shifts)
+        self._z = equations.means.misfit.lever_z(shifts)
 
     def routes(self, arcs: Candidates) -> np.ndarray:
         """Levers × measured nodes: how these arcs lead there from the source, as bits."""
@@ -86,9 +86,9 @@ class Isolation:
         Returns the arcs removed.
         """
         equations = self.equations
-        removed = equations.candidates[np.zeros(len(equations.candidates), dtype=bool)]
+        removed = equations.fit.candidates[np.zeros(len(equations.fit.candidates), dtype=bool)]
         for _ in range(_MOST_ROUNDS):
-            arcs = equations.candidates[equations.selected]
+            arcs = equations.fit.candidates[equations.fit.selected]
             refuted = arcs[self._refuted(arcs)]
             missed = self._missed(arcs, removed)
             if not len(refuted) and not len(missed):
@@ -99,11 +99,13 @@ class Isolation:
 
     def _refuted(self, arcs: Candidates) -> np.ndarray:
         equations, tests = self.equations, self.tests(arcs, arcs)
-        effect, stderr = (x[equations.selected] for x in (equations.effect, equations.stderr))
+        effect, stderr = (
+            x[equations.fit.selected] for x in (equations.fit.effect, equations.stderr)
+        )
         bar = z_for(equations.problem.alpha, len(arcs)) * np.hypot(tests.stderr, stderr)
         unexpected = np.abs(tests.effect - effect) > bar
         small = np.abs(tests.effect) < np.abs(effect) / 2
-        imposed = np.isinf(equations.log_odds[equations.selected])
+        imposed = np.isinf(equations.log_odds[equations.fit.selected])
         return (np.abs(tests.z) < CLEAR) & unexpected & small & ~imposed
 
     def _missed(self, arcs: Candidates, removed: Candidates) -> np.ndarray:
@@ -158,7 +160,9 @@ def unmoved_nodes(shifts: Shifts, alpha: float) -> np.ndarray:
     source, row = levers.source[measured], levers.row[measured]
     acted = shifts.lever_moved[measured] | (shifts.changes.shape_z[row, source] > CLEAR)
     quiet = np.flatnonzero(~acted)
-    acted[quiet] = (np.abs(shifts.lever_z[measured[quiet]]) > shifts.threshold(alpha)).any(axis=1)
+    acted[quiet] = (
+        np.abs(shifts.lever_z[measured[quiet]]) > max(shifts.threshold(alpha), CLEAR)
+    ).any(axis=1)
     unmoved = shifts.targeted.any(axis=1)
     unmoved[shifts.nmeasured :] = False
     unmoved[source[acted]] = False

@@ -133,13 +133,15 @@ def _fit(
         problem = Problem(shifts, Scatter(shifts, threads), alpha, *priors, threads)
         bar.update()
         equations = _equations(problem, shifts.sizes, Misfit())
-        if problem.scatter.is_too_rough(equations.noise):
+        if problem.scatter.is_too_rough(equations.fit.noise):
             problem = replace(problem, scatter=Scatter(shifts, threads, precise=True))
             equations = _equations(problem, shifts.sizes, Misfit())
         bar.update()
         # The search took the regimes' means at face value; if they drift, it must run again.
-        if equations.misfit.drift * np.median(shifts.sizes) > 1:
-            equations = _equations(problem, np.median(equations.weights, axis=0), equations.misfit)
+        if equations.means.misfit.drift * np.median(shifts.sizes) > 1:
+            equations = _equations(
+                problem, np.median(equations.means.weights, axis=0), equations.means.misfit
+            )
         bar.update()
         found = discovery_of(Verdicts(equations))
         bar.update()

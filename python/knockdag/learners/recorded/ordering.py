@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from knockdag import _core
-from knockdag.learners.recorded.candidates import Candidates, as_lists, strongest
+from knockdag.learners.recorded.candidates import MOST_CANDIDATES, Candidates, as_lists, strongest
 from knockdag.learners.recorded.misfit import Misfit
 from knockdag.learners.recorded.problem import Problem
 
 MOST_PARENTS = 100
-_MOST_CANDIDATES = 256
 _BLOCK_VALUES = 1 << 23
 _ALL_PAIRS_UP_TO = 24
 _MOST_ROUNDS = 6
@@ -52,7 +51,7 @@ class OrderSearch:
         self.drifts = misfit.drift > 0
         self.losses = problem.losses(problem.scatter.df + self.drifts * problem.scatter.targeted_df)
         self.precedences = self._precedences(misfit.lever_z(shifts))
-        self.most = int(np.clip((_BLOCK_VALUES / shifts.nmeasured) ** 0.5, 32, _MOST_CANDIDATES))
+        self.most = int(np.clip((_BLOCK_VALUES / shifts.nmeasured) ** 0.5, 32, MOST_CANDIDATES))
 
     def run(self) -> Ordering:
         problem, nmeasured = self.problem, self.problem.shifts.nmeasured

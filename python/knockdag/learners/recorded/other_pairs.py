@@ -12,7 +12,7 @@ from knockdag.learners.recorded.columns import Evidence, pair_table
 from knockdag.results import PairTable, Status
 
 # A pair is absent only if an effect of this size would have been found, in standard deviations.
-_NOTABLE = 0.5
+NOTABLE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,8 @@ class UnfittedPairs:
     residuals: np.ndarray
     noise: np.ndarray
     units: np.ndarray
-    constant: np.ndarray
+    inert: np.ndarray  # The nodes that never vary of their own accord, so cannot be tested.
+    placed: np.ndarray  # The nodes whose own regressions could tell where in the order they go.
     spread_changes: Candidates
     forbidden: Candidates
     price: float
@@ -43,12 +44,10 @@ class UnfittedPairs:
             effect[places], stderr[places] = self._tests(node, squares)[:, source[places]]
 
         earlier = self.rank[source] < self.rank[target]
-        powerful = stderr * np.sqrt(self.price) < _NOTABLE
-        evidence = np.where(earlier | powerful, Evidence.NO_EFFECT, Evidence.ORDER)
-        evidence[earlier & ~powerful] = Evidence.NO_POWER
-        if not self.within.any():
-            evidence[~powerful] = Evidence.NO_POWER
-        evidence[self.constant[source]] = Evidence.NO_POWER
+        powerful = stderr * np.sqrt(self.price) < NOTABLE
+        evidence = np.where(~earlier & self.placed[source], Evidence.ORDER, Evidence.NO_POWER)
+        evidence[powerful] = Evidence.NO_EFFECT
+        evidence[self.inert[source]] = Evidence.NO_POWER
         evidence[self.spread_changes.find(source, target) >= 0] = Evidence.SPREAD
         evidence[self.forbidden.find(source, target) >= 0] = Evidence.FORBIDDEN
         evidence[~measured] = Evidence.UNMEASURED

@@ -35,7 +35,8 @@ class Problem:
         shifts = self.shifts
         usable = (shifts.counts > 0) & ~shifts.targeted[: shifts.nmeasured]
         df = np.maximum(within_df + usable.sum(axis=1) - 1, 1)
-        from_rows = within_df >= _ENOUGH_DF / 2
+        # Means alone say little of the noise, but it cannot exceed the node's own variance.
+        from_rows = (within_df >= _ENOUGH_DF / 2) | (shifts.variance_df < _ENOUGH_DF / 2)
         least = np.where(from_rows, _NO_NOISE, shifts.variance * np.minimum(_ENOUGH_DF / df, 1))
         if shifts.screen.exact:
             least = shifts.variance

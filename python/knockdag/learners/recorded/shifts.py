@@ -88,8 +88,7 @@ class Shifts:
         difference[unknown] = 0
         self.counts[unknown[: self.nmeasured]] = 0
 
-        df = (counts.sum(axis=0) - np.count_nonzero(counts, axis=0)).clip(1)
-        within = np.einsum("gj,gj->j", counts / df, moments.variance)
+        within = np.einsum("gj,gj->j", counts / counts.sum(axis=0).clip(1), moments.variance)
         share = self.counts / self.counts.sum(axis=1, keepdims=True).clip(1)
         self.unit = np.sqrt(within + np.einsum("jg,jg->j", share, difference[: len(share)] ** 2))
         self.constant = ~(self.unit > 0)
@@ -97,16 +96,24 @@ class Shifts:
         difference[: self.nmeasured] /= self.unit[:, None]
         difference[self.nmeasured :] = self.targeted[self.nmeasured :]
         self.shift = difference
-        self.variance = np.maximum(self._noise(within / self.unit**2, df), _ROUNDING)
+        counts = counts * ~self.targeted[: self.nmeasured].T[self.regime_of_group]
+        df = counts.sum(axis=0) - np.count_nonzero(counts, axis=0)
+        natural = np.einsum("gj,gj->j", counts / df.clip(1), moments.variance) / self.unit**2
+        self.variance, self.variance_df = self._noise(natural, df)
+        self.variance = np.maximum(self.variance, _ROUNDING)
 
-    def _noise(self, within: np.ndarray, df: np.ndarray) -> np.ndarray:
-        """Each node's variance in a regime; with single rows, as the change test estimated it."""
-        if self.screen.exact or len(self.regimes) == 1 or (df >= len(self.regimes)).all():
-            return within
-        stderr = self.changes.stderr[: len(self.regimes) - 1] / self.unit
+    def _noise(self, within: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each node's variance where it is left alone, and the degrees of freedom of that.
+
+        With single rows, it is what the change test estimated across the regimes.
+        """
+        ncompared = len(self.regimes) - 1
+        if self.screen.exact or (df >= ncompared / 2).all():
+            return within, df + (np.inf if self.screen.exact else 0)
+        stderr = self.changes.stderr[:ncompared] / self.unit
         implied = stderr**2 / (1 / self.sizes[1:, None].clip(1) + 1 / max(self.sizes[0], 1))
         typical = np.ma.median(np.ma.masked_invalid(implied), axis=0).filled(1.0)
-        return np.where(df >= len(self.regimes), within, typical)
+        return np.where(df >= ncompared / 2, within, typical), np.maximum(df, ncompared / 2)
 
     @cached_property
     def signal(self) -> np.ndarray:

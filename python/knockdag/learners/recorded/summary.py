@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from knockdag.learners.recorded.candidates import Candidates
-from knockdag.learners.recorded.trust import Role
+from knockdag.learners.recorded.fit import Role
 from knockdag.learners.recorded.verdicts import Verdicts
 from knockdag.results import Discovery
 from knockdag.support.labels import Node, listed
@@ -41,7 +41,7 @@ def _loops(arcs: Candidates, nodes: tuple[Node, ...]) -> tuple[frozenset[Node], 
 def _confounded(verdicts: Verdicts, nodes: tuple[Node, ...]) -> frozenset[frozenset[Node]]:
     equations = verdicts.equations
     # Where effects are curved, that is reason enough for a slope to differ from an effect.
-    biased = (equations.roles == Role.BIASED_CAUSE) & (equations.misfit.curvature == 0)
+    biased = (equations.fit.roles == Role.BIASED_CAUSE) & (equations.means.misfit.curvature == 0)
     pairs = verdicts.candidates[verdicts.refuted | biased]
     # Adjusting for a confounded node also links the target to that node's parents.
     pairs = pairs[pairs.entries(verdicts.arcs.matrix() @ pairs.matrix()) == 0]
@@ -54,7 +54,7 @@ def _model(verdicts: Verdicts, nodes: tuple[Node, ...]) -> LinearModel:
     units, measured = verdicts.units, slice(shifts.nmeasured)
     forward = equations.rank[candidates.source] < equations.rank[candidates.target]
     kept = verdicts.selected & forward
-    arcs, effect = candidates[kept], equations.effect[kept]
+    arcs, effect = candidates[kept], equations.fit.effect[kept]
     weights = arcs.matrix(effect * (units[arcs.target] / units[arcs.source]))
 
     moments, control = shifts.screen.moments(), shifts.regime_of_group == 0
@@ -64,22 +64,24 @@ def _model(verdicts: Verdicts, nodes: tuple[Node, ...]) -> LinearModel:
     intercepts = means - means @ weights
     # The other regimes make the intercepts more precise than the control alone could.
     unexplained = shifts.shift[measured] - (arcs.matrix(effect).T @ shifts.shift)[measured]
-    share = equations.weights / equations.weights.sum(axis=1, keepdims=True).clip(1e-300)
-    intercepts[measured] += np.einsum("jg,jg->j", share, unexplained) * shifts.unit
+    intercepts[measured] += np.einsum("jg,jg->j", equations.means.shares, unexplained) * shifts.unit
     if not shifts.screen.exact:
-        noise_sd[measured] = np.sqrt(equations.structural_noise()) * shifts.unit * ~shifts.constant
+        # Given its causes alone, a node also has the variance that its biased slopes took up.
+        links = equations.links
+        hidden = links.variance_of(links.arcs.carried(equations.fit.bias, candidates))
+        noise_sd[measured] = np.sqrt(equations.fit.noise + hidden) * shifts.unit * ~shifts.constant
     return LinearModel(weights, intercepts, noise_sd, nodes)
 
 
 def _notes(verdicts: Verdicts, nodes: tuple[Node, ...], has_loops: bool) -> list[str]:
     equations, shifts = verdicts.equations, verdicts.shifts
     notes = [_evidence_note(verdicts)]
-    if equations.misfit.drift * np.median(shifts.sizes) > 1:
+    if equations.means.misfit.drift * np.median(shifts.sizes) > 1:
         notes.append(
-            f"Regimes differ by about {equations.misfit.drift**0.5:.2g} standard deviations in "
+            f"Regimes differ by about {equations.means.misfit.drift**0.5:.2g} standard deviations in "
             "ways that no arc explains, so smaller changes were not trusted."
         )
-    if equations.misfit.curvature > 0.01:
+    if equations.means.misfit.curvature > 0.01:
         notes.append("Effects do not look linear, so each effect is an average slope.")
     if (mixed := verdicts.problem.scatter.mixed).any():
         regimes = listed(
@@ -110,8 +112,8 @@ def _evidence_note(verdicts: Verdicts) -> str:
     if len(verdicts.shifts.regimes) == 1:
         return "Evidence: correlation only. With no intervention, hidden causes cannot be detected."
     equations = verdicts.equations
-    agreed = np.count_nonzero((equations.roles == Role.CAUSE) & (equations.refutation < -1))
-    doubted = np.count_nonzero(verdicts.refuted | (equations.roles == Role.BIASED_CAUSE))
+    agreed = np.count_nonzero((equations.fit.roles == Role.CAUSE) & (equations.refutation < -1))
+    doubted = np.count_nonzero(verdicts.refuted | (equations.fit.roles == Role.BIASED_CAUSE))
     note = "Evidence: correlation within regimes and changes between them"
     if not agreed + doubted:
         return f"{note}; no change was clear enough to check a correlation."

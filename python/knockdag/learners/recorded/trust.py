@@ -6,37 +6,12 @@ whether it is a cause. Those links teach what the others are likely to be.
 
 from __future__ import annotations
 
-from enum import IntEnum
-
 import numpy as np
 from scipy import special
-
-from knockdag.learners.recorded.candidates import Candidates
 
 _STEPS = 12
 # Before any check, a link is taken for a cause about nineteen times in twenty.
 _PRIOR_LOGIT, _PRIOR_PRECISION = -3.0, 0.4
-
-
-class Role(IntEnum):
-    """As in the core. A confounded link has no effect; a biased one has, but not its slope."""
-
-    ABSENT = 0
-    CAUSE = 1
-    CONFOUNDED = 2
-    BIASED_CAUSE = 3
-
-
-def link_features(links: Candidates, slope: np.ndarray, correlation: np.ndarray) -> np.ndarray:
-    """What tells false links from true: they are weak, close triangles, and cancel in them."""
-    graph, strength = links.matrix(), np.log(np.abs(correlation).clip(0.01, 1) / 0.25)
-    triangles = links.entries(graph @ graph) > 0, links.entries(graph.T @ graph) > 0
-    # A link that stands for its source's noise comes with links that cancel the source's parents.
-    slopes = links.matrix(slope)
-    echo = np.abs(slope + links.entries(slopes @ slopes)) < np.abs(slope) / 3
-    nparents = np.bincount(links.target, minlength=len(links.rank))[links.source]
-    echoed = links.entries(graph.T @ links.matrix(echo * 1.0)) / nparents.clip(1)
-    return np.column_stack([np.ones(len(links)), strength, *triangles, echo, echoed])
 
 
 class Trust:

@@ -10,20 +10,21 @@ from scipy import sparse
 from knockdag.learners.recorded.candidates import Candidates
 from knockdag.learners.recorded.columns import Evidence, pair_table
 from knockdag.learners.recorded.equations import Equations
+from knockdag.learners.recorded.fit import Role
 from knockdag.learners.recorded.isolation import Isolation, unmoved_nodes
 from knockdag.learners.recorded.orientation import undirected_arcs
-from knockdag.learners.recorded.other_pairs import UnfittedPairs
+from knockdag.learners.recorded.other_pairs import NOTABLE, UnfittedPairs
 from knockdag.learners.recorded.shifts import CLEAR
-from knockdag.learners.recorded.trust import Role
 from knockdag.learners.recorded.unreplicated import odds_from_changes
 from knockdag.results import PairTable, Status
 
 _REFUTED = 6.0  # A squared z-score.
 _UNKNOWN_STDERR = 1e4
+_NO_NOISE = 1e-8
 
 
 class Verdicts:
-    """Masks are over `equations.candidates`, once the isolating tests have had their say."""
+    """Masks are over the fit's candidates, once the isolating tests have had their say."""
 
     def __init__(self, equations: Equations) -> None:
         self.equations, self.shifts, self.problem = equations, equations.shifts, equations.problem
@@ -32,13 +33,13 @@ class Verdicts:
             self._follow_changes(self.change_odds)
         self._isolation = Isolation(equations)
         removed = self._isolation.overrule()
-        self.candidates = candidates = equations.candidates
-        self.selected = equations.selected
+        self.candidates = candidates = equations.fit.candidates
+        self.selected = equations.fit.selected
         self.arcs = candidates[self.selected]
         self.unmoved = unmoved_nodes(self.shifts, self.problem.alpha)
         self._known = candidates.among(self.problem.known)
         self._removed = removed.find(candidates.source, candidates.target) >= 0
-        correlated = equations.roles == Role.CONFOUNDED
+        correlated = equations.fit.roles == Role.CONFOUNDED
         self.refuted = correlated & (self._removed | (equations.refutation > _REFUTED))
         self.unchecked = correlated & ~self.refuted
         self.undirected = np.zeros(len(candidates), dtype=bool)
@@ -49,7 +50,7 @@ class Verdicts:
         self._spread_changes, self._spread_only = self._changes_of_spread()
 
     def _follow_changes(self, odds: np.ndarray) -> None:
-        candidates = self.equations.candidates
+        candidates = self.equations.fit.candidates
         unlikely = ~(odds[candidates.source, candidates.target] > 0)
         excluded = candidates[unlikely & ~candidates.among(self.problem.known)]
         self.equations.impose(np.argwhere(odds > 0), excluded.ends)
@@ -62,12 +63,14 @@ class Verdicts:
         if self.change_odds is None:
             apart &= ~self.candidates.among(self.equations.close_calls)
         one_way = self.candidates.among(self.problem.forbidden[:, ::-1])
-        return apart | one_way | self._known | ~self.equations.is_link
+        return apart | one_way | self._known | ~self.equations.fit.is_link
 
     def _changes_of_spread(self) -> tuple[Candidates, Candidates]:
         """Pairs that changed in spread but not in mean, and those of them with no route."""
         shifts, levers = self.shifts, self.shifts.levers
-        threshold = shifts.threshold(self.problem.alpha) * self.equations.misfit.inflation(shifts)
+        threshold = shifts.threshold(self.problem.alpha) * self.equations.means.misfit.inflation(
+            shifts
+        )
         wider = shifts.changes.shape_z[levers.row] > threshold
         lever, target = np.nonzero(wider & (np.abs(shifts.lever_z) <= threshold))
         free = ~shifts.targeted[target, levers.moved[lever]]
@@ -108,12 +111,12 @@ class Verdicts:
         stderr = laid_out(
             np.where(equations.stderr < _UNKNOWN_STDERR, equations.stderr, np.nan), np.nan
         )
-        effect = np.where(np.isnan(stderr), np.nan, laid_out(equations.effect))
+        effect = np.where(np.isnan(stderr), np.nan, laid_out(equations.fit.effect))
         log_odds = laid_out(equations.log_odds, -equations.price / 4)
         mirrored = (undirected | unchecked) & (forward < 0)
         log_odds[mirrored] = equations.log_odds[backward[mirrored]]
         z = effect / stderr
-        z[mirrored] = (equations.effect / equations.stderr)[backward[mirrored]]
+        z[mirrored] = (equations.fit.effect / equations.stderr)[backward[mirrored]]
         if self.change_odds is not None:
             odds = self.change_odds[listed.source, listed.target]
             log_odds = np.where(np.isnan(odds) | laid_out(self._known), log_odds, odds)
@@ -121,7 +124,7 @@ class Verdicts:
         imposed = np.isposinf(log_odds) & ~laid_out(self._known)
         log_odds[imposed] = np.fmax(np.fmax(z**2, tests.z**2) - equations.price, 1)[imposed] / 2
 
-        is_cause = laid_out(equations.roles == Role.CAUSE) & laid_out(equations.is_link)
+        is_cause = laid_out(equations.fit.roles == Role.CAUSE) & laid_out(equations.fit.is_link)
         has_rows = self.problem.scatter.has_rows
         checked = laid_out(equations.refutation < -_REFUTED)
         cases = [
@@ -157,16 +160,20 @@ class Verdicts:
 
     def other_pairs(self) -> UnfittedPairs:
         equations, shifts = self.equations, self.shifts
+        ample = equations.links.within.df * NOTABLE**2 > equations.price
+        noiseless = equations.fit.noise < _NO_NOISE
+        sources_only = (0, shifts.nnodes - shifts.nmeasured)
         return UnfittedPairs(
             rank=equations.rank,
-            terms=self.candidates[equations.roles != Role.ABSENT],
+            terms=self.candidates[equations.fit.roles != Role.ABSENT],
             within=self.problem.scatter.pooled,
             signal=sparse.csr_array(shifts.signal),
-            weights=equations.weights,
-            residuals=equations.residuals,
-            noise=equations.noise,
+            weights=equations.means.weights,
+            residuals=equations.fit.residuals,
+            noise=equations.fit.noise,
             units=self.units,
-            constant=np.append(shifts.constant, np.zeros(shifts.nnodes - shifts.nmeasured, bool)),
+            inert=np.pad(shifts.constant | noiseless, sources_only) & ~shifts.targeted.any(axis=1),
+            placed=np.pad(ample & ~noiseless, sources_only),
             spread_changes=self._spread_changes,
             forbidden=Candidates(*self.problem.forbidden.T, equations.rank, shifts.nmeasured),
             price=equations.price,

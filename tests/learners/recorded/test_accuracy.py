@@ -1,0 +1,90 @@
+import networkx as nx
+import numpy as np
+import pytest
+
+import knockdag as kd
+from benchmarks import learn_data
+from benchmarks.learn import average_precision, score_matrix
+from benchmarks.learn_peers import z_matrix
+from knockdag.systems import erdos_renyi, workload
+
+MOST_ERRORS = {
+    "paper": 2,
+    "sparse": 1,
+    "dense": 10,
+    "scarce": 8,
+    "partial": 12,
+    "cancel": 3,
+    "hidden": 20,
+    "noisy": 30,
+    "bent": 19,
+}
+
+
+@pytest.mark.parametrize("name", MOST_ERRORS)
+def test_workloads_with_one_default(name):
+    problem = workload(name, 77)
+    found = kd.learn(*problem.screen_rows())
+    assert kd.compare(found, problem.arcs).shd <= MOST_ERRORS[name]
+    assert bool(found.confounded) == (name in ("hidden", "noisy")) or name == "bent"
+
+
+def test_intervals_cover_the_true_effects():
+    problem = workload("scarce", 3)
+    frame = kd.learn(*problem.screen_rows()).to_frame().dropna(subset="effect")
+    truth = problem.model.weights[frame.source.to_numpy(int), frame.target.to_numpy(int)]
+    assert 0.9 < ((frame.low < truth) & (truth < frame.high)).mean() < 0.99
+
+
+def test_pvalues_of_absent_pairs_are_uniform():
+    problem = workload("sparse", 3)
+    frame = kd.learn(*problem.screen_rows()).to_frame(all_pairs=True)
+    absent = frame[frame.status == "absent"].pvalue.dropna()
+    assert len(absent) > 9000
+    assert 0.04 < (absent < 0.05).mean() < 0.06
+
+
+def test_no_arcs_are_found_where_there_are_none(screen_of):
+    model = erdos_renyi(30, 0, seed=0)
+    assert sum(bool(kd.learn(*screen_of(model, 20, seed=seed)).arcs) for seed in range(40)) <= 5
+
+
+def test_independent_sparse_counts_give_no_arcs():
+    rng = np.random.default_rng(0)
+    targets = [{f"guide{row % 30}"} if row >= 1000 else set() for row in range(2500)]
+    rates = rng.uniform(0.005, 0.3, 100)
+    found = [kd.learn(rng.poisson(rates, (2500, 100)), targets) for _ in range(10)]
+    assert sum(bool(one.arcs) for one in found) <= 1
+
+
+def test_light_tunnel(shared_data):
+    case = learn_data.light_tunnel(shared_data)
+    found = kd.learn(case.values, case.targets, nodes=case.nodes)
+    ours, true = ({a for a in arcs if a[0] in ("red", "green")} for arcs in (found.arcs, case.arcs))
+    assert len(true) == 14
+    assert true <= ours
+    assert len(ours - true) <= 1
+
+
+def test_sachs(shared_data):
+    case = learn_data.sachs(shared_data)
+    score = kd.compare(kd.learn(case.values, case.targets, nodes=case.nodes), case.arcs)
+    assert score.f1 >= 0.45
+    assert score.shd <= 17
+
+
+def test_dream4_ranking_beats_z_scores(shared_data):
+    case = learn_data.dream4(shared_data / "dream4" / "size100_1")
+    ours, theirs = (average_precision(scores(case), case) for scores in (score_matrix, z_matrix))
+    assert ours > 1.25 * theirs
+
+
+def test_papalexi_interferon_pathway(shared_data):
+    found = kd.learn(
+        shared_data / "papalexi" / "papalexi_converted.h5ad",
+        "target",
+        control="non-targeting",
+        batch="bio_rep",
+        transform="log-normalize",
+    )
+    assert {"IFNGR1", "IFNGR2", "JAK2"} <= nx.ancestors(found.to_nx(), "STAT1")

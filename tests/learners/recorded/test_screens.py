@@ -1,0 +1,169 @@
+"""Screens as they come: every design, and every kind of awkward column."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import knockdag as kd
+from knockdag.screen import Group, Moments, Regime, Screen
+from knockdag.systems import erdos_renyi
+
+MODEL = erdos_renyi(12, 18, seed=4)
+CHAIN = kd.LinearModel.from_arcs({(0, 1): 0.8, (1, 2): -0.7})
+
+
+def statuses(found):
+    frame = found.to_frame(all_pairs=True)
+    return dict(zip(zip(frame.source, frame.target, strict=True), frame.status, strict=True))
+
+
+def test_several_targets_at_once(screen_of):
+    rng = np.random.default_rng(0)
+    regimes = [dict.fromkeys(rng.choice(12, 3, replace=False).tolist(), 0.0) for _ in range(30)]
+    assert kd.learn(*screen_of(MODEL, 60, regimes)).arcs == MODEL.arcs
+
+
+def test_unequal_groups(screen_of):
+    assert kd.learn(*screen_of(MODEL, [3000, *[8, 400, 30] * 4])).arcs == MODEL.arcs
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(0.4, 0), (1, 2)])
+def test_knockdowns_and_activations(scale, shift):
+    rng, weights = np.random.default_rng(1), MODEL.weights.toarray()
+    sizes = [300, *[60, 900] * 6]
+    targets = [{node} - {-1} for node, size in enumerate(sizes, -1) for _ in range(size)]
+    values = np.zeros((len(targets), 12))
+    for node in MODEL.order:
+        hit = np.array([node in row for row in targets])
+        natural = values @ weights[:, node] + rng.normal(1, 0.5, len(values))
+        values[:, node] = np.where(hit, scale * natural + shift, natural)
+    assert kd.learn(values, targets).arcs == MODEL.arcs
+
+
+def test_opposite_interventions_on_one_target(screen_of):
+    regimes = [{0: -2.0}, {0: 4.0}]
+    values, _ = screen_of(CHAIN, 200, regimes)
+    found = kd.learn(values, [do for do in [{}, *regimes] for _ in range(200)])
+    assert found.arcs == CHAIN.arcs
+    assert statuses(found)[0, 1] == "direct"
+
+
+def test_an_unmeasured_target_is_a_source(screen_of):
+    values, targets = screen_of(CHAIN, 300, [{0: 4.0}, {1: 0.0}])
+    found = kd.learn(
+        values[:, 1:], [{"x" if n == 0 else n for n in t} for t in targets], nodes=[1, 2]
+    )
+    assert found.arcs == {("x", 1), (1, 2)}
+
+
+def test_more_variables_than_rows(screen_of):
+    model = erdos_renyi(150, 60, seed=1, weight_range=(0.9, 1.5))
+    found = kd.learn(*screen_of(model, 5, [{node: 5.0} for node in range(19)]))
+    pairs, true = ({frozenset(arc) for arc in arcs} for arcs in (found.arcs, model.arcs))
+    assert len(pairs & true) >= 50
+    assert len(pairs - true) <= 5
+
+
+def test_constant_and_duplicate_columns(screen_of):
+    values, targets = screen_of(MODEL, 200)
+    parent = min(MODEL.arcs)[0]
+    found = kd.learn(
+        np.column_stack([values, np.full(len(values), 7), 3 * values[:, parent]]), targets
+    )
+    assert (parent, 13) in found.arcs
+    assert {(parent if a == 13 else a, b) for a, b in found.arcs if b != 13} - {
+        (parent, parent)
+    } == MODEL.arcs
+    assert statuses(found)[12, 0] == "unresolved"
+    child = min(MODEL.arcs)[1]
+    assert "absent" not in (statuses(found)[13, child], statuses(found)[parent, child])
+
+
+@pytest.mark.parametrize("share", [0.02, 0.25])
+def test_missing_values(screen_of, share):
+    values, targets = screen_of(MODEL, 500)
+    values[np.random.default_rng(0).random(values.shape) < share] = np.nan
+    assert kd.learn(values, targets).arcs == MODEL.arcs
+
+
+def test_a_column_that_is_all_missing(screen_of):
+    values, targets = screen_of(CHAIN, 200)
+    found = kd.learn(np.column_stack([values, np.full(len(values), np.nan)]), targets)
+    assert found.arcs == CHAIN.arcs
+    assert statuses(found).get((0, 3), "unresolved") == "unresolved"
+
+
+def test_batches_are_compared_within(screen_of):
+    rng = np.random.default_rng(2)
+    values, targets = screen_of(MODEL, [900, *[200] * 12])
+    batch = np.array([min(t) % 3 if t else row % 3 for row, t in enumerate(targets)])
+    values += rng.normal(0, 3, (3, 12))[batch]
+    assert kd.learn(values, targets, batch=batch).arcs == MODEL.arcs
+
+
+def test_summaries_only(screen_of):
+    whole = kd.read_screen(*screen_of(MODEL, 2000, [{node: 6.0} for node in MODEL.nodes]))
+    found = kd.learn(Screen(whole.nodes, whole.groups, whole.moments()), bootstrap=3)
+    assert found.arcs == MODEL.arcs
+    assert found.to_frame().stability.mean() > 0.9
+
+
+@pytest.mark.parametrize(("nnodes", "narcs"), [(8, 28), (12, 18), (60, 150)])
+def test_exact_means(nnodes, narcs):
+    model = erdos_renyi(nnodes, narcs, seed=2)
+    regimes = [Regime(), *(Regime({node: 0.0}) for node in model.nodes)]
+    means = Moments.of_population(model.means_of(regimes))
+    found = kd.learn(Screen(model.nodes, list(map(Group, regimes)), means))
+    assert found.arcs == model.arcs
+    np.testing.assert_allclose(found.model.weights.toarray(), model.weights.toarray(), atol=1e-4)
+
+
+def test_one_row_for_each_regime(screen_of):
+    found = kd.learn(*screen_of(erdos_renyi(40, 30, seed=0), 1, [{n: 30.0} for n in range(40)]))
+    assert kd.compare(found, erdos_renyi(40, 30, seed=0)).f1 > 0.85
+
+
+def test_controls_alone_leave_a_chain_undirected(screen_of):
+    found = kd.learn(*screen_of(CHAIN, 1000, []))
+    assert found.arcs == {(0, 1), (1, 0), (1, 2), (2, 1)}
+    assert set(found.to_frame().status) == {"undirected"}
+
+
+@pytest.mark.parametrize("nsamples", [1, 2, 30])
+@pytest.mark.parametrize("nnodes", [1, 2])
+def test_tiny_screens(screen_of, nnodes, nsamples):
+    found = kd.learn(*screen_of(erdos_renyi(nnodes, 0, seed=0), nsamples), alpha=1e-3)
+    assert not found.arcs
+    assert len(found.to_frame(all_pairs=True)) == nnodes * (nnodes - 1)
+
+
+def test_too_few_rows_rule_nothing_out(screen_of):
+    found = kd.learn(*screen_of(CHAIN, 2, [{0: 1.0}]))
+    assert "absent" not in statuses(found).values()
+
+
+def test_a_complete_graph(screen_of):
+    model = erdos_renyi(9, 36, seed=0)
+    assert kd.learn(*screen_of(model, 500)).arcs == model.arcs
+
+
+def test_units_order_and_threads_do_not_matter(screen_of):
+    model = erdos_renyi(40, 80, seed=5)
+    values, targets = screen_of(model, 12, [{node: 0.0} for node in range(15)])
+    values[:, 20:25] += np.random.default_rng(0).normal(size=(len(values), 1))
+    expected = statuses(kd.learn(values, targets, threads=1))
+    rng = np.random.default_rng(1)
+    rows, columns = rng.permutation(len(values)), rng.permutation(40)
+    changed = (values + 1e5) * 10.0 ** rng.choice([-150, 0, 140], 40)
+    found = kd.learn(
+        changed[rows][:, columns], [targets[r] for r in rows], nodes=columns, threads=3
+    )
+    assert statuses(found) == expected
+    assert statuses(kd.learn(sparse.csr_array(values), targets)) == expected
+
+
+def test_large_screens_with_near_copies_are_not_misled_by_rounding(screen_of):
+    values, targets = screen_of(erdos_renyi(400, 0, seed=0), 14000, [])
+    values[:, 1] = values[:, 0] + 1e-4 * (values[:, 1] + values[:, 2])
+    found = kd.learn(values, targets)
+    assert {node for arc in found.arcs for node in arc} == {0, 1, 2}
