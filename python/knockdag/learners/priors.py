@@ -25,7 +25,7 @@ class Priors(NamedTuple):
             np.unique(index.arcs(known, "known"), axis=0),
             np.unique(index.arcs(forbidden, "forbidden"), axis=0),
         )
-        both = priors.known[among(*priors.known.T, priors.forbidden)]
+        both = priors.known[among(priors.known[:, 0], priors.known[:, 1], priors.forbidden)]
         if len(both):
             nodes = tuple(index)
             arcs = [(nodes[source], nodes[target]) for source, target in both]

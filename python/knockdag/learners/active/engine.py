@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -140,7 +139,7 @@ class Engine:
         for place in np.flatnonzero(self.settable & (book.core.plainest() < 0)):
             self._strengthen(book.nodes[place], CONTROL)
 
-    def _cover(self, verdicts: Verdicts) -> Iterable[tuple[int, list[int], list[int]]]:
+    def _cover(self, verdicts: Verdicts) -> list[tuple[int, list[int], list[int]]]:
         """Plan as if no open pair were an arc; the next round makes up for those that are."""
         known, forbidden = (among(verdicts.source, verdicts.target, arcs) for arcs in self.priors)
         likely = verdicts.are(

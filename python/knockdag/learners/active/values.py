@@ -28,7 +28,7 @@ def given_values(value: ValueChoice, index: NodeIndex) -> dict[Node, float]:
         return {}
     nodes = tuple(index)
     chosen = value.items() if isinstance(value, Mapping) else ((node, value) for node in nodes)
-    given = {}
+    given: dict[Node, float] = {}
     for node, number in chosen:
         if not isinstance(number, Real) or not math.isfinite(number):
             where = f"the value of {node!r}" if isinstance(value, Mapping) else "value"

@@ -139,7 +139,7 @@ class _Chooser:
     def _missing(self, option: Option) -> list[tuple[int, ...]]:
         done = () if self.record.batched else self.record.regimes
         # Each new batch needs a control, whatever else it holds.
-        wanted = [()] if self.record.batched and option.held else []
+        wanted: list[tuple[int, ...]] = [()] if self.record.batched and option.held else []
         wanted += [option.held, tuple(sorted((*option.held, option.source)))]
         return [
             places for places in wanted if places not in done and places not in self.experiments

@@ -1,0 +1,199 @@
+from collections.abc import Callable, Sequence
+from typing import overload, type_check_only
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+@type_check_only
+class _Bound(type): ...
+
+class CycleError(ValueError): ...
+
+class Digraph(metaclass=_Bound):
+    def __init__(self, nnodes: int, sources: ArrayLike, targets: ArrayLike) -> None: ...
+    def find_cycle(self) -> NDArray[np.int32]: ...
+    def min_vertex_cuts(
+        self, sources: ArrayLike, targets: ArrayLike, bound: int, threads: int
+    ) -> list[list[int] | None]: ...
+    def required_cardinality(self, threads: int) -> int: ...
+    def robust_closure(self, k: int, threads: int) -> tuple: ...
+    def robust_closure_size(self, k: int, harmless: float, threads: int) -> float: ...
+    def strong_components(self) -> NDArray[np.int32]: ...
+    def topological_order(self) -> NDArray[np.int32]: ...
+    def transitive_reduction(self, threads: int) -> tuple: ...
+
+class Contrasts(metaclass=_Bound):
+    def __init__(self, nnodes: int) -> None: ...
+    def cover(
+        self,
+        arcs: ArrayLike,
+        pairs: ArrayLike,
+        blind: ArrayLike,
+        holdable: ArrayLike,
+        bases: Sequence[Sequence[int]] | None,
+        most_held: int,
+        threads: int,
+    ) -> list: ...
+    def judge(self, known: ArrayLike, forbidden: ArrayLike, levels: Sequence[float]) -> tuple: ...
+    def moved_blind_node(self, level: float) -> NDArray[np.uint8]: ...
+    def plainest(self) -> NDArray[np.int32]: ...
+    def put(
+        self,
+        numbers: Sequence[int],
+        sources: ArrayLike,
+        targeted: Sequence[Sequence[int]],
+        rows: Sequence[float],
+        difference: ArrayLike,
+        error: ArrayLike | None,
+        z: ArrayLike,
+        shape_z: ArrayLike | None,
+        levels: Sequence[float],
+        least: float,
+        threads: int,
+    ) -> None: ...
+    def replay_published(
+        self, holdable: ArrayLike, most_held: int, hold_parents: bool, levels: Sequence[float]
+    ) -> tuple: ...
+    def responses(self, numbers: ArrayLike, targets: ArrayLike) -> tuple: ...
+
+class Equations(metaclass=_Bound):
+    def __init__(
+        self,
+        first_term: ArrayLike,
+        parents: ArrayLike,
+        weights: ArrayLike,
+        mechanisms: ArrayLike,
+        order: ArrayLike,
+    ) -> None: ...
+    def means(
+        self, first: ArrayLike, targets: ArrayLike, mechanisms: ArrayLike, threads: int
+    ) -> tuple[NDArray[np.float64], bool]: ...
+    def sample(
+        self,
+        rows: int,
+        targets: ArrayLike,
+        mechanisms: ArrayLike,
+        given: dict,
+        seed: int,
+        threads: int,
+    ) -> tuple[NDArray[np.float64], bool]: ...
+
+def block_scatter(
+    values: ArrayLike,
+    groups: ArrayLike,
+    centres: ArrayLike,
+    scales: ArrayLike,
+    groups_of: tuple[ArrayLike, ArrayLike],
+    candidates: tuple[ArrayLike, ArrayLike],
+    complete: bool,
+    threads: int,
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+@overload
+def centre_rows(
+    values: ArrayLike,
+    groups: ArrayLike,
+    centres: ArrayLike,
+    scales: ArrayLike,
+    out: NDArray[np.float64],
+    threads: int,
+) -> None: ...
+@overload
+def centre_rows(
+    values: ArrayLike,
+    groups: ArrayLike,
+    centres: ArrayLike,
+    scales: ArrayLike,
+    out: NDArray[np.float32],
+    threads: int,
+) -> None: ...
+def compare_exact(
+    means: ArrayLike, units: ArrayLike, pairs: Sequence[ArrayLike], threads: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+def compare_ranks(
+    columns: ArrayLike, group_bounds: ArrayLike, pairs: Sequence[ArrayLike], threads: int
+) -> NDArray[np.float64]: ...
+def compare_summaries(
+    moments: Sequence[ArrayLike],
+    pairs: Sequence[ArrayLike],
+    student: bool,
+    noise: tuple[ArrayLike, ArrayLike] | None,
+    threads: int,
+) -> list[NDArray[np.float64]]: ...
+def fit_equations(
+    candidates: tuple[ArrayLike, ArrayLike],
+    within: ArrayLike,
+    losses: ArrayLike,
+    shifts: ArrayLike,
+    signals: ArrayLike,
+    weights: ArrayLike,
+    between_only: ArrayLike,
+    ridges: ArrayLike,
+    prices: ArrayLike,
+    roles: ArrayLike,
+    thorough: bool,
+    threads: int,
+) -> tuple[
+    NDArray[np.uint8],
+    NDArray[np.float64],
+    NDArray[np.float64],
+    NDArray[np.float64],
+    NDArray[np.float64],
+    NDArray[np.float64],
+]: ...
+def order_pc_by_asking(
+    nnodes: int,
+    max_size: int,
+    independent: Callable[[int, int, list[int]], bool],
+    progress: Callable[[int], None],
+) -> dict: ...
+def order_pc_by_fisher(
+    correlations: ArrayLike, critical: ArrayLike, threads: int, progress: Callable[[int], None]
+) -> dict: ...
+def propose_parents(
+    total: ArrayLike,
+    shifts: ArrayLike,
+    weights: ArrayLike,
+    own: tuple[ArrayLike, ArrayLike],
+    losses: ArrayLike,
+    rank: ArrayLike,
+    price: float,
+    most: int,
+    threads: int,
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]: ...
+def regress_groups(
+    correlations: ArrayLike, targets: ArrayLike, sizes: ArrayLike, members: ArrayLike
+) -> tuple: ...
+def routes_from(
+    children: tuple[ArrayLike, ArrayLike],
+    sources: ArrayLike,
+    held: tuple[ArrayLike, ArrayLike],
+    threads: int,
+) -> NDArray[np.uint8]: ...
+def search_order(
+    candidates: tuple[ArrayLike, ArrayLike],
+    total: ArrayLike,
+    targeted: ArrayLike,
+    targeted_df: ArrayLike,
+    required: ArrayLike,
+    losses: ArrayLike,
+    price: float,
+    order: ArrayLike,
+    earlier: ArrayLike,
+    later: ArrayLike,
+    costs: ArrayLike,
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]: ...
+def summarise_groups(
+    values: ArrayLike, group_of_row: ArrayLike, groups: int, threads: int
+) -> tuple[NDArray[np.float64], bool]: ...
+def total_blocks(
+    total: ArrayLike,
+    shifts: ArrayLike,
+    weights: ArrayLike,
+    own: tuple[ArrayLike, ArrayLike],
+    candidates: tuple[ArrayLike, ArrayLike],
+    threads: int,
+) -> NDArray[np.float64]: ...
+
+AMPLE_ROWS: float
+CERTAIN: float
+RANK_SCORES: int
