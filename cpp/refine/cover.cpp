@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "graph/vertex_cut.hpp"
 
@@ -43,8 +44,7 @@ class SourceCover {
     for (Need& cut : cuts) {
       if (cut.targets.empty()) continue;
       context_.poll();
-      Need need = std::move(cut);
-      cut.targets.clear();
+      Need need = std::exchange(cut, {});
       while (absorb_best(need, cuts)) continue;
       explore(need.held);
       for (Need& other : cuts) move_isolated(need.held, other.targets, need.targets);
