@@ -74,7 +74,7 @@ def test_a_failed_intervention_gives_no_direction(screen_of):
 
 
 def test_a_collider_has_directions_without_interventions(screen_of):
-    model = kd.LinearModel.from_arcs({(0, 2): 1, (1, 2): -1, (2, 3): 0.5})
+    model = kd.LinearModel.from_arcs({(0, 2): 1, (1, 2): -1, (2, 3): 0.5}, nodes=range(4))
     assert kd.learn(*screen_of(model, 1000, [])).arcs == model.arcs
 
 

@@ -32,9 +32,9 @@ class Equations:
         self.problem, self.shifts = problem, problem.shifts
         self.rank, self.close_calls = ordering.rank, ordering.close_calls
         self.means = Means(problem, misfit)
-        self.links = links = Links(problem, ordering, self.means.evidence)
+        self.links = links = Links(problem, ordering)
+        self.fit = links.measure(self.means.evidence)
         self.price = problem.price(len(links.arcs))
-        self.fit = links.first_fit
         self._required, self._excluded = problem.known, problem.forbidden
         self._trust, self._design = Trust(links.features.shape[1]), np.ones(len(links.arcs))
         self._nsuspects = 0
@@ -97,7 +97,7 @@ class Equations:
             self._nsuspects = np.count_nonzero(fit.selected & ~fit.is_link)
             candidates = self._with_suspects(candidates)
             calm = np.allclose(misfit, self.means.misfit, rtol=0.15, atol=0)
-            steady = np.array_equal(before, fit.roles) and (number or (before <= Role.CAUSE).all())
+            steady = np.array_equal(before, fit.roles) and (number or not fit.has_false_slopes)
             if calm and steady and len(candidates) == len(fit.candidates):
                 break
 
@@ -139,7 +139,7 @@ class Equations:
         z = np.abs(fit.residuals[target, moved]) * np.sqrt(precision)
         # A bias can cancel a slope, and so hide a cause from the order search. Where the
         # residuals are well behaved they can show it, even if no single change is clear.
-        if (fit.roles > Role.CAUSE).any() and not self._heavy and not any(means.misfit):
+        if fit.has_false_slopes and not self._heavy and not any(means.misfit):
             leftover, rank = means.leftover_z(fit), self.rank[: shifts.nmeasured]
             pairs = np.nonzero((leftover > CLEAR) & (rank[:, None] < rank))
             source, target = np.concatenate([(source, target), pairs], axis=1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from knockdag.learners.recorded.candidates import Candidates
-from knockdag.learners.recorded.fit import BetweenEvidence, Role, WithinEvidence, fit_equations
+from knockdag.learners.recorded.fit import BetweenEvidence, Fit, Role, WithinEvidence, fit_equations
 from knockdag.learners.recorded.ordering import Ordering
 from knockdag.learners.recorded.problem import Problem
 from knockdag.learners.recorded.robustness import design_effects
@@ -15,23 +15,23 @@ _USUAL_BIAS = 0.4  # In residual standard deviations for one of the source.
 
 
 class Links:
-    """The order search's arcs, less those that the rows contradict, with their slopes measured.
+    """The order search's arcs; `measure` drops those that the rows contradict."""
 
-    `first_fit` takes every one of those arcs for a cause.
-    """
-
-    def __init__(self, problem: Problem, ordering: Ordering, between: BetweenEvidence) -> None:
+    def __init__(self, problem: Problem, ordering: Ordering) -> None:
         self._problem, self._ordering = problem, ordering
-        arcs = ordering.neighbours[ordering.neighbours.source < problem.shifts.nmeasured]
-        blocks, df = self._scatter(arcs)
-        within = WithinEvidence(arcs, blocks, df, np.ones(len(arcs)))
+        self.arcs = ordering.neighbours[ordering.neighbours.source < problem.shifts.nmeasured]
+        self.within = WithinEvidence(self.arcs, *self._scatter(self.arcs), np.ones(len(self.arcs)))
+
+    def measure(self, between: BetweenEvidence) -> Fit:
+        """Find the slopes. Returns the fit that takes every link for a cause."""
+        problem, (arcs, blocks, df, _) = self._problem, self.within
         prices = np.tile([np.inf, 0, np.inf, np.inf], (len(arcs), 1))
         as_causes = arcs, prices, np.full(len(arcs), Role.CAUSE, dtype=np.uint8)
-        self.first_fit = both = fit_equations(problem, within, between, *as_causes)
+        both = fit_equations(problem, self.within, between, *as_causes)
 
         whole_df = problem.losses(df)[:, 0]
         few_rows = between._replace(weights=between.weights * (df < whole_df / 2)[:, None])
-        rows = fit_equations(problem, within, few_rows, *as_causes)
+        rows = fit_equations(problem, self.within, few_rows, *as_causes)
         slope, doubt = rows.effect, CLEAR * rows.stderr
         kept = (np.abs(slope) > doubt) | (np.abs(slope - both.effect) < doubt)
         self.arcs = arcs[kept]
@@ -41,6 +41,7 @@ class Links:
             kept
         ]
         self._describe(slope[kept])
+        return both
 
     def _scatter(self, arcs: Candidates) -> tuple[np.ndarray, np.ndarray]:
         scatter, counts = self._problem.scatter, self._problem.shifts.counts
@@ -59,7 +60,7 @@ class Links:
         arcs, graph, slopes = self.arcs, self.arcs.matrix(), self.arcs.matrix(slope)
         strength = np.log(np.abs(self.correlation).clip(0.01, 1) / 0.25)
         shortcut, siblings = arcs.entries(graph @ graph) > 0, arcs.entries(graph.T @ graph) > 0
-        # A link that stands for its source's noise comes with links that cancel the source's parents.
+        # A link that stands for its source's noise comes with links that cancel its parents.
         echo = np.abs(slope + arcs.entries(slopes @ slopes)) < np.abs(slope) / 3
         nparents = np.bincount(arcs.target, minlength=len(arcs.rank))[arcs.source]
         echoed = arcs.entries(graph.T @ arcs.matrix(echo * 1.0)) / nparents.clip(1)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from knockdag.learners.recorded.fit import BetweenEvidence, Fit, Role
+from knockdag.learners.recorded.fit import BetweenEvidence, Fit
 from knockdag.learners.recorded.misfit import Misfit, estimate_misfit
 from knockdag.learners.recorded.problem import Problem
 
 _STANDS_OUT = 3.5  # A z-score.
+_BLOCK_VALUES = 1 << 15
 
 
 class Means:
@@ -31,7 +32,7 @@ class Means:
         return self.weights / self.weights.sum(axis=1, keepdims=True).clip(1e-300)
 
     def update(self, fit: Fit) -> None:
-        if (fit.roles > Role.CAUSE).any():
+        if fit.has_false_slopes:
             self._predict_signal(fit)
         self._reweigh(fit)
 
@@ -57,24 +58,31 @@ class Means:
         """Weigh each mean by what sampling and the misfit leave of its precision."""
         steepest = np.maximum(fit.effect**2, (fit.effect + fit.bias) ** 2) * fit.selected
         passed_on = fit.equations(steepest) @ self.signal**2
-        noise = np.broadcast_to(fit.noise[:, None], passed_on.shape)
-        variance = self._residual_variance(fit) / self._rows.clip(1e-100)
-        usable = (self._rows > 0) & (fit.leverages < 0.9) & ~self._shifts.constant[:, None]
-        self.misfit = estimate_misfit(
-            fit.residuals[usable] ** 2 / (1 - fit.leverages[usable]),
-            variance[usable],
-            np.array([noise[usable], passed_on[usable]]),
-            self.misfit,
-        )
-        variance += self.misfit.drift * noise + self.misfit.curvature * passed_on
-        self.weights = noise / variance * (self._rows > 0)
+        variance = self._residual_variance(fit)
+        step = 1 + _BLOCK_VALUES // variance.shape[1]
+        blocks = [slice(start, start + step) for start in range(0, len(variance), step)]
+        samples = []
+        for nodes in blocks:
+            rows, free = self._rows[nodes], 1 - fit.leverages[nodes]
+            usable = (rows > 0) & (free > 0.1) & ~self._shifts.constant[nodes, None]
+            precision = usable * rows / variance[nodes]
+            squares = fit.residuals[nodes] ** 2 / free.clip(0.1)
+            parts = squares, fit.noise[nodes, None], passed_on[nodes]
+            samples.append(np.array([(part * precision).ravel() for part in parts], np.float32))
+        drift, curvature = self.misfit = estimate_misfit(samples, self.misfit)
+        for nodes in blocks:
+            rows, noise = self._rows[nodes], fit.noise[nodes, None]
+            stray = drift * noise + curvature * passed_on[nodes]
+            variance[nodes] = rows * noise / (variance[nodes] + rows * stray)
+        self.weights = variance
 
     def _residual_variance(self, fit: Fit) -> np.ndarray:
         """Of one row. A shift that was taken as observed brings its own sampling error."""
         shifts, effect = self._shifts, fit.effect * fit.selected
         variance = np.pad(shifts.variance, (0, shifts.nnodes - shifts.nmeasured))
         loose = np.where(fit.is_link, fit.bias, effect) ** 2 * variance[fit.candidates.source]
-        total = fit.noise[:, None] + fit.equations(loose) @ self._observed.astype(float)
+        total = fit.equations(loose) @ self._observed
+        total += fit.noise[:, None]
         if self._has_gaps:
             # Means over different rows do not cancel each other's noise.
             gaps = np.zeros(shifts.shift.shape)
@@ -84,7 +92,7 @@ class Means:
         return total
 
     def leftover_z(self, fit: Fit) -> np.ndarray:
-        """Measured sources × targets: how clearly a source's signal shows in a target's residuals."""
+        """Measured sources × targets: how clearly a source's signal shows in the residuals."""
         signal = self.signal[: self._shifts.nmeasured]
         signal = signal - np.median(signal, axis=1, keepdims=True)
         spread = np.sqrt(signal**2 @ self.weights.T * fit.noise).clip(1e-100)

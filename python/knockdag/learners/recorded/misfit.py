@@ -25,7 +25,7 @@ class Misfit(NamedTuple):
 
     def worth(self, nrows: np.ndarray) -> np.ndarray:
         """The number of rows whose mean would be as precise without drift."""
-        return nrows / (1 + nrows * self.drift)
+        return nrows / (1 + nrows * self.drift) if self.drift else nrows
 
     def inflation(self, shifts: Shifts) -> np.ndarray:
         """A column with the factor by which drift widens the error of each lever's comparison."""
@@ -48,17 +48,20 @@ class Misfit(NamedTuple):
         return np.copysign(np.maximum(size / self.inflation(shifts), usual), shifts.lever_z)
 
 
-def estimate_misfit(
-    squares: np.ndarray, sampling: np.ndarray, parts: np.ndarray, start: Misfit
-) -> Misfit:
-    """Fit `squares` ≈ `sampling` + misfit @ `parts` by Fisher scoring under Student's t."""
+def estimate_misfit(blocks: list[np.ndarray], start: Misfit) -> Misfit:
+    """Fit the variance of the residual means by Fisher scoring under Student's t.
+
+    Each block has three rows, in units of the sampling variance: the squared residuals, and what
+    a drift and a curvature of 1 would add to their variance.
+    """
     misfit = np.array(start)
     for _ in range(_STEPS):
-        variance = sampling + misfit @ parts
-        ratio = squares / variance
-        slopes = parts / variance
-        score = slopes @ ((_TAILS + 1) * ratio / (_TAILS + ratio) - 1)
-        information = slopes @ slopes.T * (_TAILS / (_TAILS + 3))
+        score, information = np.zeros(2), np.zeros((2, 2))
+        for block in blocks:
+            scaled = block / (1 + misfit @ block[1:])
+            ratio, slopes = scaled[0], scaled[1:]
+            score += slopes @ ((_TAILS + 1) * ratio / (_TAILS + ratio) - 1)
+            information += np.einsum("an,bn->ab", slopes, slopes) * (_TAILS / (_TAILS + 3))
         free = (misfit > 0) | (score > np.sqrt(_EVIDENT * 2 * information.diagonal()))
         if not free.any():
             break

@@ -18,7 +18,11 @@ def undirected_arcs(arcs: Candidates, fixed: np.ndarray) -> np.ndarray:
     if not undirected.any():
         return undirected
     ends = list(zip(arcs.source.tolist(), arcs.target.tolist(), strict=True))
-    pattern = _Pattern(ends, fixed.tolist())
+    pattern = _Pattern(ends)
+    for place, arc in enumerate(ends):
+        if fixed[place] or pattern.is_in_collider(*arc):
+            pattern.direct(*arc)
+            undirected[place] = False
     pending = np.flatnonzero(undirected).tolist()
     while pending:
         for place in pending:
@@ -32,28 +36,27 @@ def undirected_arcs(arcs: Candidates, fixed: np.ndarray) -> np.ndarray:
 
 
 class _Pattern:
-    def __init__(self, arcs: list[tuple[int, int]], fixed: list[bool]) -> None:
+    def __init__(self, arcs: list[tuple[int, int]]) -> None:
         self._adjacent: dict[int, set[int]] = defaultdict(set)
         self._true_parents: dict[int, set[int]] = defaultdict(set)
         self._parents: dict[int, set[int]] = defaultdict(set)
         self._open: dict[int, set[int]] = defaultdict(set)
-        for (source, target), is_fixed in zip(arcs, fixed, strict=True):
+        for source, target in arcs:
             self._true_parents[target].add(source)
             for sets in (self._adjacent, self._open):
                 sets[source].add(target)
                 sets[target].add(source)
-            if is_fixed:
-                self.direct(source, target)
 
     def direct(self, source: int, target: int) -> None:
         self._parents[target].add(source)
         self._open[source].discard(target)
         self._open[target].discard(source)
 
+    def is_in_collider(self, source: int, target: int) -> bool:
+        return bool(self._true_parents[target] - self._adjacent[source] - {source})
+
     def is_compelled(self, source: int, target: int) -> bool:
         adjacent, parents = self._adjacent, self._parents
-        if self._true_parents[target] - adjacent[source] - {source}:
-            return True  # A collider.
         if parents[source] - adjacent[target]:
             return True
         if any(source in parents[middle] for middle in parents[target]):

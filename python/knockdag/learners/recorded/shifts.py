@@ -55,7 +55,7 @@ class Shifts:
         self.regime_of_group = np.array([number[group.regime] for group in screen.groups])
         self.levers, bases, moved = self._levers(number)
         self.changes: Changes = compare_regimes(screen, bases, moved, test, threads=threads)
-        self.z = np.nan_to_num(self.changes.z)
+        self.z = np.nan_to_num(self.changes.z.astype(np.float32), copy=False)
         self.targeted = np.zeros((self.nnodes, len(self.regimes)), dtype=bool)
         self.targeted[self.levers.source, self.levers.moved] = True
         self._standardise()

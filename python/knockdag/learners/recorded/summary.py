@@ -76,12 +76,13 @@ def _model(verdicts: Verdicts, nodes: tuple[Node, ...]) -> LinearModel:
 def _notes(verdicts: Verdicts, nodes: tuple[Node, ...], has_loops: bool) -> list[str]:
     equations, shifts = verdicts.equations, verdicts.shifts
     notes = [_evidence_note(verdicts)]
-    if equations.means.misfit.drift * np.median(shifts.sizes) > 1:
+    drift, curvature = equations.means.misfit
+    if drift * np.median(shifts.sizes) > 1:
         notes.append(
-            f"Regimes differ by about {equations.means.misfit.drift**0.5:.2g} standard deviations in "
+            f"Regimes differ by about {drift**0.5:.2g} standard deviations in "
             "ways that no arc explains, so smaller changes were not trusted."
         )
-    if equations.means.misfit.curvature > 0.01:
+    if curvature > 0.01:
         notes.append("Effects do not look linear, so each effect is an average slope.")
     if (mixed := verdicts.problem.scatter.mixed).any():
         regimes = listed(
