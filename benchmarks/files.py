@@ -106,7 +106,7 @@ def csv_rows(folder: Path, nbytes: float, seed: int) -> Iterator[list[object]]:
     for size, ncolumns, counts in (
         (nbytes / 10, 200, False),
         (nbytes, 200, False),
-        (nbytes / 10, 2_000, True),
+        (nbytes / 4, 2_000, True),
     ):
         write_csv(path, size, ncolumns, counts, seed)
         (ours, our_peak), (theirs, their_peak) = measured("read", path), measured("pandas", path)

@@ -200,3 +200,17 @@ def test_one_row_for_each_target_and_then_labelled_rows(tmp_path):
     screen = kd.read_screen(tmp_path, "t", diagonal=True, control="wt")
     assert [sorted(regime) for regime in screen.regimes] == [[], ["a"], ["b"], ["a", "b"]]
     assert screen.moments().mean.tolist() == [[1, 2], [0, 1], [1, 0], [0, 0]]
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("late", ["70000", "-3", "0.5", "NA"])
+def test_counts_may_be_followed_by_any_number(late, tmp_path, assert_same):
+    text = "target,plate,a\n" + "ctrl,p,1\na,p,7\n" * 150 + f"a,p,{late}\n\n,,\n"
+    (path := tmp_path / "a.csv").write_text(text)
+    assert_same(read(path), read(pd.read_csv(path)))
+
+
+def test_parquet_columns_of_mixed_types_keep_their_digits(tmp_path):
+    columns = {"a": np.array([2**24 + 1], np.int32), "b": np.array([0.5], np.float32)}
+    pd.DataFrame({"target": "ctrl", "plate": 1, **columns}).to_parquet(tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet").moments().mean.tolist() == [[2**24 + 1, 0.5]]

@@ -21,9 +21,12 @@ class AnnotatedTable(Table):
     """The columns of `obs` annotate the rows, and only those of the matrix can be nodes."""
 
     def __init__(self, source: Any, name: str, reading: Reading) -> None:
-        self._source, self._layer = source, reading.layer
-        with self._parts(name) as (_, self._obs, var):
-            labels = var.index if reading.nodes is None else reading.nodes
+        self._source, self._layer, self.name = source, reading.layer, name
+        with self._parts() as (_, obs, var):
+            stored = isinstance(source, Path)
+            others = obs.attrs["column-order"] if stored else obs.columns
+            var = _read(var) if stored else var
+        labels = var.index if reading.nodes is None else reading.nodes
         if isinstance(labels, str):
             if labels not in var:
                 raise InputError(f"{name} has no {labels!r} in var; use one of {listed(var)}")
@@ -31,34 +34,35 @@ class AnnotatedTable(Table):
         if len(labels) != len(var):
             raise InputError(f"{name} has {len(var):,} variables; give as many labels in nodes=")
         refuse_duplicates(name, labels, "variables")
-        super().__init__(name, labels, self._obs.columns)
-        self.row_index = self._obs.index
+        super().__init__(name, labels, others)
+        self.row_index = None if stored else obs.index
         for column in var.columns.intersection(["feature_types", "feature_type"]):
             kinds = zip(self.numeric, var[column], strict=True)
             self.set_aside |= {node: kind for node, kind in kinds if kind in _NOT_MEASUREMENTS}
 
     def load(self, variables: Sequence[Node], annotations: Sequence[Node]) -> Contents:
-        if wrong := [name for name in annotations if name not in self._obs]:
+        if wrong := [name for name in annotations if name not in self.others]:
             raise InputError(f"{wrong[0]!r} is a variable of {self.name}; name a column of obs")
         columns = positions_of(variables, self.numeric)
-        with self._parts(self.name, annotated=False) as (matrix, _, _):
+        with self._parts() as (matrix, obs, _):
             blocks, nrows = blocks_of(matrix, columns)
+            if isinstance(self._source, Path):
+                # Before anndata 0.8 a column could not be read apart from the cells' names.
+                is_old = obs.attrs.get("encoding-version") == "0.1.0"
+                obs = _read(obs) if is_old else {name: _read(obs[name]) for name in annotations}
         if isinstance(self._source, Path) and isinstance(blocks, Slices):
             path = self._source.resolve()
             blocks = _FileBlocks(path, path.stat().st_mtime_ns, self._layer, columns, blocks.step)
-        return Contents(blocks, nrows, {name: self._obs[name] for name in annotations})
+        return Contents(blocks, nrows, {name: obs[name] for name in annotations})
 
     @contextlib.contextmanager
-    def _parts(self, name: str, annotated: bool = True) -> Iterator[tuple[Any, Any, Any]]:
-        """The matrix and, if `annotated`, obs and var."""
+    def _parts(self) -> Iterator[tuple[Any, Any, Any]]:
+        """The matrix, obs and var; from a file, as they are stored."""
+        name = self.name
         if isinstance(data := self._source, Path):
             with _opened(data) as root:
-                from anndata.io import read_elem
-
                 key = _matrix_key(root, self._layer, name)
-                var = root["raw/var" if key == "raw/X" else "var"]
-                frames = (read_elem(root["obs"]), read_elem(var)) if annotated else (None, None)
-                yield _matrix(root[key]), *frames
+                yield _matrix(root[key]), root["obs"], root["raw/var" if key == "raw/X" else "var"]
             return
         keys = {"X": data, **{f"layers/{layer}": data for layer in data.layers}}
         key = _matrix_key(keys | ({} if data.raw is None else {"raw/X": data}), self._layer, name)
@@ -104,7 +108,7 @@ def _opened(path: Path) -> Iterator[Any]:
         if isinstance(error, PermissionError | BlockingIOError):
             raise
         raise InputError(
-            f"{path} is empty, truncated or not AnnData ({error}); copy or write it again"
+            f"{path} is empty, truncated or not AnnData 0.7+ ({error}); copy or write it again"
         ) from None
 
 
@@ -120,6 +124,12 @@ def _matrix_key(root: Any, layer: str | None, name: str) -> str:
     if not layers:
         raise InputError(f"{name} holds no matrix; give a file that anndata wrote")
     raise InputError(f"{name} has no layer {layer or 'X'!r}; give layer= one of {listed(layers)}")
+
+
+def _read(stored: Any) -> Any:
+    from anndata.io import read_elem
+
+    return read_elem(stored)
 
 
 def _matrix(stored: Any) -> Any:

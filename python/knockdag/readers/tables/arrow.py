@@ -40,10 +40,11 @@ def gather(
 
 
 def matrix_of(batch: Any) -> np.ndarray:
-    """A batch of float columns as a matrix, with NaN where a value is missing."""
+    """A batch of numeric columns as a matrix, with NaN where a value is missing."""
     if not batch.num_columns or not batch.num_rows:
         return np.empty(batch.shape)
-    return batch.to_tensor(null_to_nan=True, row_major=True).to_numpy()
+    has_missing = any(column.null_count for column in batch.columns)
+    return batch.to_tensor(null_to_nan=has_missing, row_major=True).to_numpy()
 
 
 class ParquetTable(Table):
@@ -69,7 +70,11 @@ class ParquetTable(Table):
     def _numbers(self, batch: Any) -> np.ndarray:
         from knockdag.readers.tables.frame import numbers_of
 
-        if all(pa.types.is_floating(t) or pa.types.is_integer(t) for t in batch.schema.types):
+        types = set(batch.schema.types)
+        if all(pa.types.is_floating(t) or pa.types.is_integer(t) for t in types):
+            if len(types) > 1 or pa.float16() in types:
+                floats = [column.cast(pa.float64(), safe=False) for column in batch.columns]
+                batch = pa.record_batch(floats, names=batch.schema.names)
             return matrix_of(batch)
         return numbers_of(batch.to_pandas(ignore_metadata=True), slice(None), self.name)
 

@@ -47,6 +47,8 @@ class DelimitedTable(Table):
         )
         head = np.array([parse_numbers(found, self._decimal) for found in numeric.values()], float)
         head = head.reshape(len(numeric), len(layout.rows)).T
+        is_count = ((head >= 0) & (head < 1 << 16) & (head == np.floor(head))).all(axis=0)
+        self._counts = {name for name, flag in zip(numeric, is_count, strict=True) if flag}
         super().__init__(name, numeric, [name for name in cells if name not in numeric], head)
 
     def load(self, variables: Sequence[Node], annotations: Sequence[Node]) -> Contents:
@@ -99,21 +101,24 @@ class DelimitedTable(Table):
     def _parse(
         self, variables: Sequence[Node], annotations: Sequence[Node], line: int, block: str
     ) -> Batch:
-        if variables and set(variables).isdisjoint(annotations):
-            with contextlib.suppress(pa.ArrowInvalid):
-                values, columns = self._parse_clean(variables, annotations, block)
-                # Fewer rows than lines may mean that a stray quote has swallowed some.
-                if '"' not in block or len(values) > block.rstrip("\n").count("\n"):
-                    return _without_blanks(values, columns)
+        kinds = [pa.uint16()] * self._counts.issuperset(variables) + [pa.float64()]
+        for kind in kinds if variables and set(variables).isdisjoint(annotations) else ():
+            try:
+                values, columns = self._parse_clean(variables, kind, annotations, block)
+            except pa.ArrowInvalid:
+                continue
+            # Fewer rows than lines may mean that a stray quote has swallowed some.
+            if '"' not in block or len(values) > block.rstrip("\n").count("\n"):
+                return _without_blanks(values, columns)
         return _without_blanks(*self._parse_untidy(variables, annotations, line, block))
 
     def _parse_clean(
-        self, variables: Sequence[Node], annotations: Sequence[Node], block: str
+        self, variables: Sequence[Node], kind: Any, annotations: Sequence[Node], block: str
     ) -> Batch:
         # Arrow's threads abort the process if they outlive Python and still hold an object of its.
         buffer = pa.allocate_buffer(len(content := block.encode()))
         pa.FixedSizeBufferWriter(buffer).write(content)
-        types = dict.fromkeys(variables, pa.float64()) | dict.fromkeys(annotations, pa.string())
+        types = dict.fromkeys(variables, kind) | dict.fromkeys(annotations, pa.string())
         table = pyarrow.csv.read_csv(
             pa.BufferReader(buffer),
             pyarrow.csv.ReadOptions(

@@ -54,6 +54,8 @@ class Spool:
 def _narrowest(block: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):
         for dtype in (np.uint16, np.float32):
+            if block.dtype == dtype:
+                break
             if all(((narrow := rows.astype(dtype)) == rows).all() for rows in (block[:1], block)):
                 return narrow
     return block

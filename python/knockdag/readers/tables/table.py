@@ -15,7 +15,7 @@ from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, plain
 
 HEAD_ROWS = 200
-BLOCK_BYTES = 1 << 27
+BLOCK_BYTES = 1 << 26
 
 
 class Contents(NamedTuple):
