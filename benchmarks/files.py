@@ -91,9 +91,9 @@ def measured(job: str, path: Path) -> tuple[float, int]:
     return float(path.with_suffix(".time").read_text()), memory
 
 
-def h5ad_rows(folder: Path, nrows: int, ngenes: int, seed: int) -> Iterator[list[object]]:
+def h5ad_rows(folder: Path, sizes: list[int], ngenes: int, seed: int) -> Iterator[list[object]]:
     path = folder / "cells.h5ad"
-    for size in (nrows // 10, nrows):
+    for size in sizes:
         write_h5ad(path, size, ngenes, ngenes // 2, seed)
         figures = [measured(job, path) for job in ("read", "learn")]
         cells = [text for time, peak in figures for text in (duration(time), megabytes(peak))]
@@ -101,13 +101,11 @@ def h5ad_rows(folder: Path, nrows: int, ngenes: int, seed: int) -> Iterator[list
     path.unlink()
 
 
-def csv_rows(folder: Path, nbytes: float, seed: int) -> Iterator[list[object]]:
+def csv_rows(
+    folder: Path, shapes: list[tuple[float, int, bool]], seed: int
+) -> Iterator[list[object]]:
     path = folder / "cells.csv"
-    for size, ncolumns, counts in (
-        (nbytes / 10, 200, False),
-        (nbytes, 200, False),
-        (nbytes / 4, 2_000, True),
-    ):
+    for size, ncolumns, counts in shapes:
         write_csv(path, size, ncolumns, counts, seed)
         (ours, our_peak), (theirs, their_peak) = measured("read", path), measured("pandas", path)
         yield [
@@ -138,17 +136,20 @@ def start_rows(repeats: int) -> Iterator[list[object]]:
 
 def main() -> None:
     options = harness.option_parser(__doc__).parse_args()
-    nrows, ngenes, nbytes = (5_000, 100, 1e7) if options.quick else (500_000, 2_000, 1e9)
+    sizes, ngenes = ([5_000], 100) if options.quick else ([50_000, 500_000], 2_000)
+    shapes = [(1e8, 200, False), (1e9, 200, False), (2.5e8, 2_000, True)]
+    if options.quick:
+        shapes = [(1e7, 200, False)]
     with tempfile.TemporaryDirectory() as folder:
         harness.print_table(
             "A sparse .h5ad, with half of its genes targeted",
             ["cells × genes", "file", "read_screen", "its memory", "learn", "its memory"],
-            h5ad_rows(Path(folder), nrows, ngenes, options.seed),
+            h5ad_rows(Path(folder), sizes, ngenes, options.seed),
         )
         harness.print_table(
             "A CSV file",
             ["file", "read_screen", "pandas.read_csv", "ratio", "our memory", "pandas' memory"],
-            csv_rows(Path(folder), nbytes, options.seed),
+            csv_rows(Path(folder), shapes, options.seed),
         )
     harness.print_table(
         "Starting", ["command", "time", "ratio"], start_rows(1 if options.quick else 7)

@@ -1,6 +1,7 @@
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 
@@ -39,3 +40,14 @@ def test_summaries_merged_on_a_cluster_are_those_in_memory(cluster, table, asser
     assert visitors <= set(cluster.run(os.getpid).values())
     total = screen.reduce_rows(lambda chunk: chunk.values.sum(axis=0), np.add)
     np.testing.assert_allclose(total, values[12:].sum(axis=0))
+
+
+@pytest.mark.usefixtures("cluster")
+def test_the_graph_is_the_one_learned_in_memory():
+    import dask.array
+
+    values, targets = kd.systems.workload("paper", 0).screen_rows()
+    expected = kd.learn(values, targets).to_frame()
+    found = kd.learn(dask.array.from_array(values, chunks=(3000, -1)), targets).to_frame()
+    assert len(expected) > 15
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-6)
