@@ -138,3 +138,17 @@ def test_a_covariance_of_knockouts_one_at_a_time_is_refused():
     covariance = augment(MODEL, perfect=True, one_at_a_time=True).covariance()
     with pytest.raises(kd.InputError, match="give the rows"):
         kd.augmented(covariance=covariance)
+
+
+def test_sparse_tables_are_read_and_misaligned_frames_refused():
+    from scipy import sparse
+
+    data, indicators = kd.theory.augment(kd.theory.hesslow()).sample(500, seed=0)
+    tables = (sparse.csr_array(table.to_numpy()) for table in (data, indicators))
+    assert kd.augmented(*tables, nodes=data.columns).arcs == kd.theory.hesslow().arcs
+    with pytest.raises(kd.InputError, match="different orders"):
+        kd.augmented(data, indicators[::-1])
+    with pytest.raises(kd.InputError, match="no numbers in 'site'"):
+        kd.augmented(data.assign(site="x"), indicators)
+    with pytest.raises(kd.InputError, match="indicators is not an array"):
+        kd.augmented(data, [["pill"], []] * 250)

@@ -73,9 +73,9 @@ def test_the_heat_map_holds_the_changes_with_causes_first():
 
 def test_the_evidence_shows_the_change_vanish_when_the_route_is_held():
     levels, changes = chain().plot_evidence("a", "c").axes
-    assert texts(levels.get_yticklabels())[3] == "do(a=5, b=5)  (n = 500)"
+    assert texts(levels.get_yticklabels())[1] == "do(a=5, b=5)  (n = 500)"
     sizes = [bar.lines[0].get_xdata()[0] for bar in changes.containers]
-    assert sizes == pytest.approx([-4, 0], abs=0.3)
+    assert sizes == pytest.approx([0, -4], abs=0.3)
 
 
 def test_pictures_of_experiments_that_were_not_done_are_refused():

@@ -77,3 +77,13 @@ def test_two_empty_graphs_agree():
 def test_bad_graphs_are_refused(truth, cause):
     with pytest.raises(kd.InputError, match=cause):
         kd.compare(discovery("zyx", {}), truth)
+
+
+def test_matrices_follow_the_column_order_of_causaldag():
+    import causaldag as cd
+
+    for a, b, c in ([2, 0, 1], "zxy"):
+        model = cd.GaussDAG([a, b, c], {(a, b): 0.8, (b, c): -0.7})
+        assert kd.compare(model.weight_mat, model).shd == 0
+        assert kd.theory.indistinguishable(model.weight_mat, model, 3)
+        assert kd.compare(model, cd.DAG(arcs=model.arcs).to_amat()).shd == 0

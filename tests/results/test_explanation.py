@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 
 import knockdag as kd
@@ -11,8 +12,8 @@ def test_a_rejected_pair_cites_both_contrasts_and_the_route():
         "a -> c is absent: no direct effect was found.",
         "Basis: made up.",
         "Effect: 0 in c per unit of a (from exact means).",
-        "From control to do(a=5): a changed by +4 and c changed by -4.",
         "With b held, from do(b=5) to do(a=5, b=5): a changed by +4 and c did not change.",
+        "With nothing held, from control to do(a=5): a changed by +4 and c changed by -4.",
         "The graph leads from a to c through other nodes: a -> b -> c.",
     ]
 
@@ -55,3 +56,25 @@ def test_the_views_give_the_warnings_and_stay_short():
     assert len(text.splitlines()) < 25
     assert "<b>" not in html
     assert "a &amp; b" in html
+
+
+def test_the_deciding_contrast_comes_first():
+    model = kd.LinearModel([[0, 1, -1], [0, 0, 1], [0, 0, 0]], nodes=["a", "b", "c"])
+    effect, deciding, plain = kd.kric(model, k=2).explain("a", "c").splitlines()[2:5]
+    assert effect.startswith("Effect: -")
+    assert deciding.startswith("Decided with b held, from do(b=")
+    assert plain.startswith("With nothing held, from control")
+
+
+def test_only_the_deciding_test_gives_p_values():
+    def widening(do, nsamples, seed):
+        a, noise = np.random.default_rng(seed).normal(size=(2, nsamples))
+        a = np.full(nsamples, do.get("a", a))
+        return {"a": a, "b": np.full(nsamples, do.get("b", noise * (1 + abs(a))))}
+
+    found = kd.kric(widening, k=1, nodes=["a", "b"], test="distribution")
+    text = found.explain("a", "b")
+    pvalues = re.findall(r"(distributions gave )?p [=<] (\S+)\.$", text, re.MULTILINE)
+    assert "Effect on the mean" in text
+    assert len(pvalues) == len(re.findall(r"p [=<]", text)) > 1
+    assert all(named and float(pvalue) < 1e-20 for named, pvalue in pvalues)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from conditional_independence.ci_tests.ci_tester import PooledCI_Tester
 
-from knockdag import InputError, LinearModel
+from knockdag import InputError, LinearModel, order_pc
 from knockdag.support.causaldag import ci_test, is_ci_tester, make_dag
 
 
@@ -41,3 +41,26 @@ def test_nan_is_not_independence(kind):
     tester = kind(lambda suffstat, i, j, cond_set: {"p_value": np.nan, "reject": False}, {})
     with pytest.raises(InputError, match=r"0 and 1 given \[2\] gave NaN"):
         ci_test(tester)(0, 1, [2])
+
+
+@pytest.mark.filterwarnings("ignore:dsep")
+def test_the_oracle_tester_takes_words_as_labels():
+    dag = cd.DAG(arcs={("rain", "soil"), ("soil", "crop")})
+    assert (
+        order_pc(cd.MemoizedCI_Tester(cd.dsep_test, dag), dag.topological_sort()).arcs == dag.arcs
+    )
+
+
+def test_a_level_reaches_the_members_of_a_pooled_tester():
+    tester = fisher_z(cd.MemoizedCI_Tester, LinearModel(np.eye(3, k=1)).sample(500, seed=0))
+    assert not ci_test(PooledCI_Tester([tester]), alpha=0.9999)(0, 2, [1])
+    assert tester.kwargs == {"alpha": 1e-3}
+
+
+@pytest.mark.parametrize(
+    ("order", "cause"), [("abc", "variables are 0 to 2"), (range(4), "has 3"), ([0, 1], "lacks 2")]
+)
+def test_an_order_must_fit_the_testers_data(order, cause):
+    tester = fisher_z(cd.MemoizedCI_Tester, LinearModel(np.eye(3, k=1)).sample(50, seed=0))
+    with pytest.raises(InputError, match=cause):
+        order_pc(tester, list(order))

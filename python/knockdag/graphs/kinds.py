@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import sys
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from knockdag.graphs.indexed import IndexedGraph, Rows
 from knockdag.support import causaldag
-from knockdag.support.checks import InputError
+from knockdag.support.checks import InputError, is_instance
 from knockdag.support.labels import NodeIndex, listed
 from knockdag.support.resources import require_memory
 
-_ARCS_PER_CALL = 128
 _KINDS = "give a cd.DAG, an nx.DiGraph, or a dense or sparse adjacency matrix"
 
 
@@ -167,36 +165,31 @@ class _Causaldag(GraphKind):
     bytes_per_arc = 350
 
     def __init__(self, dag: Any) -> None:
-        nodes, arcs = list(dag.nodes), dag.arcs
+        nodes, arcs = list(causaldag.nodes_of(dag)), dag.arcs
         ends = _positions(nodes, chain.from_iterable(arcs), 2 * len(arcs))
         self.indexed = IndexedGraph(nodes, ends[0::2], ends[1::2])
 
     def build(self, rows: Rows) -> Any:
         nodes = self.indexed.nodes
         arcs = zip(_labels(nodes, rows.source()), _labels(nodes, rows.target), strict=True)
-        dag = causaldag.make_dag(nodes, set())
-        # Each call makes an iterator for each arc, and many at once set off full collections.
-        while batch := set(islice(arcs, _ARCS_PER_CALL)):
-            dag.add_arcs_from(batch)
-        return dag
-
-
-def _is(graph: object, module: str, name: str) -> bool:
-    return isinstance(graph, getattr(sys.modules.get(module), name, ()))
+        return causaldag.make_dag(nodes, arcs)
 
 
 def kind_of(graph: Any) -> GraphKind:
-    if _is(graph, "scipy.sparse", "sparray") or _is(graph, "scipy.sparse", "spmatrix"):
+    if is_instance(graph, "scipy.sparse", "sparray") or is_instance(
+        graph, "scipy.sparse", "spmatrix"
+    ):
         return _Sparse(graph)
-    if _is(graph, "networkx", "Graph"):
+    if is_instance(graph, "networkx", "Graph"):
         return _Networkx(graph)
     if causaldag.is_dag(graph):
         return _Causaldag(graph)
-    if _is(graph, "pandas", "DataFrame"):
+    if is_instance(graph, "pandas", "DataFrame"):
         return _Frame(graph)
     if isinstance(graph, np.ndarray):
         return _Dense(np.asarray(graph))
-    raise InputError(f"the graph is a {type(graph).__name__}; {_KINDS}")
+    hint = ", as its to_dag() does" if hasattr(graph, "to_dag") else ""
+    raise InputError(f"the graph is a {type(graph).__name__}; {_KINDS}{hint}")
 
 
 def index_graph(graph: Any) -> IndexedGraph:

@@ -21,16 +21,17 @@ class Priors(NamedTuple):
 
     @classmethod
     def of(cls, index: NodeIndex, known: Iterable[Arc], forbidden: Iterable[Arc]) -> Priors:
-        priors = cls(
-            np.unique(index.arcs(known, "known"), axis=0),
-            np.unique(index.arcs(forbidden, "forbidden"), axis=0),
-        )
+        priors = cls(_rows(index, known, "known"), _rows(index, forbidden, "forbidden"))
         both = priors.known[among(priors.known[:, 0], priors.known[:, 1], priors.forbidden)]
         if len(both):
             nodes = tuple(index)
             arcs = [(nodes[source], nodes[target]) for source, target in both]
             raise InputError(f"{listed(arcs)} is both known and forbidden; take it out of one list")
         return priors
+
+
+def _rows(index: NodeIndex, arcs: Iterable[Arc] | None, what: str) -> np.ndarray:
+    return np.unique(index.arcs(() if arcs is None else arcs, what), axis=0)
 
 
 def pair_keys(source: np.ndarray, target: np.ndarray) -> np.ndarray:

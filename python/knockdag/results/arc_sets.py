@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knockdag.support import causaldag
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Arc, Node, NodeIndex, listed, plain
 
@@ -40,7 +41,7 @@ def _should_overlap(first: _Graph, second: _Graph) -> bool:
 
 def _read(graph: Any, name: str) -> _Graph:
     if hasattr(graph, "arcs") and hasattr(graph, "nodes"):
-        nodes = graph.nodes
+        nodes = causaldag.nodes_of(graph)
         edges = [tuple(edge) for edge in getattr(graph, "edges", ())]  # Those of a cd.PDAG.
         arcs = [*graph.arcs, *edges, *(edge[::-1] for edge in edges)]
         return _Graph(nodes if isinstance(nodes, Sequence) else frozenset(nodes), _arcs(arcs, name))
@@ -51,6 +52,9 @@ def _read(graph: Any, name: str) -> _Graph:
         return _Graph(frozenset(graph) if numbered else tuple(graph), _arcs(directed.edges(), name))
     if hasattr(graph, "columns"):
         return _from_frame(graph, name)
+    if isinstance(graph, tuple) and len(graph) == 2 and getattr(graph[0], "ndim", 0) == 2:
+        # A matrix and its labels, as from causaldag's DAG.to_amat.
+        return _renamed(_from_matrix(graph[0], name), tuple(NodeIndex.of_columns(graph[1])))
     if hasattr(graph, "shape") or _is_nested_matrix(graph):
         return _from_matrix(graph, name)
     if isinstance(graph, Iterable) and not isinstance(graph, str | bytes):

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from knockdag.changes import compare_regimes
 from knockdag.results.pairs import PairTable
 from knockdag.screen import Regime, Screen
 from knockdag.support.labels import Node
 
+if TYPE_CHECKING:
+    from knockdag.results.discovery import Discovery
+
 _OUTDONE = 5
+_MOST_ALIKE = 3
 
 
 class Change(NamedTuple):
@@ -29,6 +33,7 @@ class Contrast(NamedTuple):
     held: frozenset[Node]
     source: Change | None  # None if the source was not measured.
     target: Change
+    decided: bool  # The verdict on the pair rests on this contrast.
 
 
 def held_set(entry: PairTable) -> frozenset[Node]:
@@ -37,16 +42,15 @@ def held_set(entry: PairTable) -> frozenset[Node]:
     return entry.held_sets[entry.held[0]] if known else frozenset()  # type: ignore[index]
 
 
-def _first_and_latest(pairs: list[tuple[Regime, Regime]], most: int) -> list[tuple[Regime, Regime]]:
-    return pairs[:1] + pairs[1:][1 - most :]
+def _deciding(entry: PairTable) -> list[tuple[Regime, Regime]]:
+    known = entry.held is not None and entry.held[0] >= 0 and entry.deciding
+    return [entry.deciding[entry.held[0]]] if known else []  # type: ignore[index]
 
 
-def contrasts(
-    screen: Screen | None, source: Node, target: Node, held: frozenset[Node], most: int = 3
-) -> list[Contrast]:
-    """Up to `most` contrasts that hold nothing, then as many that hold `held`."""
-    if screen is None or target not in screen.index:
-        return []
+def _regime_pairs(
+    screen: Screen, source: Node, target: Node, held: frozenset[Node]
+) -> list[tuple[Regime, Regime]]:
+    """A few pairs that hold `held`, then a few that hold nothing: the first and the latest."""
     regimes = set(screen.regimes)
     settings: dict[Regime, list[Regime]] = defaultdict(list)
     for regime in screen.regimes:
@@ -56,13 +60,25 @@ def contrasts(
     for base, moved in settings.items():
         first, *rest = [base, *moved] if base in regimes else moved
         by_held[base.targets] += [(first, other) for other in rest]
-    wanted = [each for each in dict.fromkeys([frozenset(), held]) if by_held.get(each)]
+    wanted = [each for each in dict.fromkeys([held, frozenset()]) if by_held.get(each)]
     # A source that was only ever set along with others: show the simplest such experiment.
     wanted = wanted or sorted((each for each in by_held if by_held[each]), key=len)[:1]
-    pairs = [pair for each in wanted for pair in _first_and_latest(by_held[each], most)]
+    alike = (by_held[each] for each in wanted)
+    return [pair for pairs in alike for pair in pairs[:1] + pairs[1:][1 - _MOST_ALIKE :]]
+
+
+def contrasts(found: Discovery, entry: PairTable) -> list[Contrast]:
+    """The contrasts to show for a table's first entry, starting with any that decided it."""
+    screen = found.screen
+    source, target = found.nodes[entry.source[0]], found.nodes[entry.target[0]]
+    if screen is None or target not in screen.index:
+        return []
+    deciding = _deciding(entry)
+    pairs = list(dict.fromkeys(deciding + _regime_pairs(screen, source, target, held_set(entry))))
     if not pairs:
         return []
-    changes = compare_regimes(screen, [base for base, _ in pairs], [moved for _, moved in pairs])
+    bases, moves = zip(*pairs, strict=True)
+    changes = compare_regimes(screen, bases, moves, found.test)
 
     def change(row: int, node: Node) -> Change:
         at = row, screen.index[node]
@@ -76,10 +92,11 @@ def contrasts(
             moved.targets - {source},
             change(row, source) if source in screen.index else None,
             change(row, target),
+            (base, moved) in deciding,
         )
         for row, (base, moved) in enumerate(pairs)
     ]
-    return [contrast for contrast in seen if not _is_outdone(contrast, seen)]
+    return [contrast for contrast in seen if contrast.decided or not _is_outdone(contrast, seen)]
 
 
 def _is_outdone(contrast: Contrast, seen: list[Contrast]) -> bool:

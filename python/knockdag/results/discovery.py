@@ -12,6 +12,7 @@ import numpy as np
 from knockdag.results import views
 from knockdag.results.acyclic import acyclic_arcs
 from knockdag.results.pairs import OtherPairs, PairTable
+from knockdag.results.wording import joined
 from knockdag.screen import Screen
 from knockdag.support.causaldag import make_dag
 from knockdag.support.checks import InputError
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from knockdag.changes import ChangeTest
     from knockdag.outputs.files import PathLike
     from knockdag.systems import LinearModel
 
@@ -50,6 +52,7 @@ class Discovery:
     pairs: PairTable  # Every arc, and any other pair that the learner looked at closely.
     other_pairs: OtherPairs
     screen: Screen | None = None
+    test: ChangeTest = "means"  # The change test behind the p-values.
     nexperiments: int = 0
     nrounds: int = 0
     feedback: tuple[frozenset[Node], ...] = ()  # Groups of nodes that lie on common loops.
@@ -77,6 +80,11 @@ class Discovery:
     def nmeasured(self) -> int:
         """How many of `nodes` were measured; they come first."""
         return len(self.nodes if self.screen is None else self.screen.nodes)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the experiments gave population means, which have no sampling error."""
+        return self.screen is not None and self.screen.exact
 
     @property
     def arc_table(self) -> PairTable:
@@ -135,7 +143,7 @@ class Discovery:
         graph.add_nodes_from(self.nodes)
         rows = self.to_frame().to_dict("records")
         for row in rows:  # As text, so that networkx's own writers take every attribute.
-            row["held"] = "+".join(sorted(map(str, row["held"])))
+            row["held"] = joined(row["held"])
         graph.add_edges_from((row.pop("source"), row.pop("target"), row) for row in rows)
         return graph
 

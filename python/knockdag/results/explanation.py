@@ -29,14 +29,13 @@ class Explanation(str):
 
 def explain(found: Discovery, source: Node, target: Node) -> Explanation:
     entry = found.entry(source, target)
-    seen = contrasts(found.screen, source, target, held_set(entry))
-    exact = found.screen is not None and found.screen.exact
+    seen = contrasts(found, entry)
     lines = [
         verdict(entry, source, target),
         f"Basis: {entry.evidence_names[entry.evidence[0]]}.",
         *_held(entry, seen),
         *estimate(found, entry),
-        *(_contrast(contrast, source, target, exact) for contrast in seen),
+        *(_contrast(found, contrast, source, target) for contrast in seen),
         *_routes(found, entry, source, target),
         *_cautions(found, entry, source, target),
     ]
@@ -61,25 +60,35 @@ def verdict(entry: PairTable, source: Node, target: Node) -> str:
 
 def estimate(found: Discovery, entry: PairTable) -> Iterator[str]:
     source, target = found.nodes[entry.source[0]], found.nodes[entry.target[0]]
-    exact = found.screen is not None and found.screen.exact
+    exact = found.exact
     effect, low, high, pvalue = entry.effect[0], entry.low[0], entry.high[0], entry.pvalue[0]
-    details = []
+    details, other_test = [], _other_test(found)
     if exact:
         details.append("from exact means")
     else:
         if not math.isnan(low + high):
             details.append(f"95% interval {number(low)} to {number(high)}")
-        if not math.isnan(pvalue):
+        if not math.isnan(pvalue) and not other_test:
             details.append(_p(pvalue))
     if not math.isnan(effect):
         measured = entry.source[0] < found.nmeasured
         cause = f"per unit of {source}" if measured else f"when {source} (not measured) is targeted"
-        size = f"Effect: {number(effect, signed=True)} in {target} {cause}"
+        name = "Effect on the mean" if other_test else "Effect"
+        size = f"{name}: {number(effect, signed=True)} in {target} {cause}"
         yield f"{size} ({'; '.join(details)})." if details else f"{size}."
-    elif not exact and not math.isnan(pvalue):
+    if other_test and not math.isnan(pvalue):
+        yield f"{other_test.capitalize()} gave {_p(pvalue)}."
+    elif math.isnan(effect) and not exact and not math.isnan(pvalue):
         yield f"The size of the effect is not known; the test gave {_p(pvalue)}."
     if entry.stability is not None and not math.isnan(entry.stability[0]):
         yield f"It was found in {entry.stability[0]:.0%} of the bootstrap samples."
+
+
+def _other_test(found: Discovery) -> str:
+    """The name of the change test, unless it is one of means."""
+    if callable(found.test):
+        return "the given test"
+    return "the test of distributions" if found.test == "distribution" else ""
 
 
 def _other_route(found: Discovery, source: int, target: int) -> str:
@@ -114,26 +123,28 @@ def _held(entry: PairTable, seen: list[Contrast]) -> Iterator[str]:
         yield f"The deciding test held {in_words(sorted(held, key=str))} fixed."
 
 
-def _contrast(contrast: Contrast, source: Node, target: Node, exact: bool) -> str:
-    held = (
-        f"With {in_words(sorted(contrast.held, key=str))} held, from" if contrast.held else "From"
-    )
-    text = f"{held} {contrast.base!r} to {contrast.moved!r}: "
+def _contrast(found: Discovery, contrast: Contrast, source: Node, target: Node) -> str:
+    held = in_words(sorted(contrast.held, key=str)) or "nothing"
+    opening = "Decided with" if contrast.decided else "With"
+    text = f"{opening} {held} held, from {contrast.base!r} to {contrast.moved!r}: "
     if contrast.source is not None and not math.isnan(contrast.source.difference):
         text += f"{source} changed by {number(contrast.source.difference, signed=True)} and "
-    text += f"{target} {_change(contrast.target, exact)}."
+    text += f"{_change(found, contrast.target, target)}."
     if contrast.target.shape_pvalue < _SHAPE_LEVEL <= contrast.target.pvalue:
         text += f" Its spread or shape did change ({_p(contrast.target.shape_pvalue)})."
     return text
 
 
-def _change(change: Change, exact: bool) -> str:
+def _change(found: Discovery, change: Change, target: Node) -> str:
     if math.isnan(change.pvalue):
-        return "could not be tested"
-    size = f"changed by {number(change.difference, signed=True)}"
-    if exact:
-        return size if change.pvalue < 0.5 else "did not change"
-    return f"{size} (standard error {number(change.stderr)}; {_p(change.pvalue)})"
+        return f"{target} could not be tested"
+    size = f"{target} changed by {number(change.difference, signed=True)}"
+    if found.exact:
+        return size if change.pvalue < 0.5 else f"{target} did not change"
+    error = f"standard error {number(change.stderr)}"
+    if test := _other_test(found):
+        return f"the mean of {size} ({error}); {test} gave {_p(change.pvalue)}"
+    return f"{size} ({error}; {_p(change.pvalue)})"
 
 
 def _routes(found: Discovery, entry: PairTable, source: Node, target: Node) -> Iterator[str]:
@@ -165,6 +176,5 @@ def _cautions(found: Discovery, entry: PairTable, source: Node, target: Node) ->
     for group in found.feedback:
         if source in group and target in group:
             yield f"Both lie on feedback loops among {in_words(sorted(group, key=str))}."
-    exact = found.screen is not None and found.screen.exact
-    if entry.status[0] == Status.ABSENT and not exact and np.isfinite(entry.pvalue[0]):
+    if entry.status[0] == Status.ABSENT and not found.exact and np.isfinite(entry.pvalue[0]):
         yield "An effect too small for these data to show is still possible."

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
+from knockdag.screen import Regime
 from knockdag.support.labels import Node
 
 
@@ -31,8 +32,9 @@ class PairTable:
     `Discovery.arcs`. `effect` is the change in the target for a unit of the source, between `low`
     and `high` with 95% confidence; NaN stands for a number that is not known. A higher `score` is
     more likely an arc. `held` is a place in `held_sets`: the nodes that the deciding experiment
-    held fixed, or -1 if no experiment decided. `evidence` is a place in `evidence_names`: a few
-    words on what the status rests on.
+    held fixed, or -1 if no experiment decided. Where one pair of regimes decided, it is at the same
+    place in `deciding`. `evidence` is a place in `evidence_names`: a few words on what the status
+    rests on.
     """
 
     source: np.ndarray
@@ -49,6 +51,7 @@ class PairTable:
     held: np.ndarray | None = None
     held_sets: Sequence[frozenset[Node]] = ()
     stability: np.ndarray | None = None
+    deciding: Sequence[tuple[Regime, Regime]] = ()
 
     def __post_init__(self) -> None:
         for name, column in self._columns().items():

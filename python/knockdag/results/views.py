@@ -58,7 +58,7 @@ def cells(found: Discovery, arcs: PairTable) -> list[tuple[str, ...]]:
     names = display_names(found.nodes)
     held = [-1] * len(arcs) if arcs.held is None else arcs.held.tolist()
     columns = arcs.source, arcs.target, arcs.status, arcs.effect, arcs.low, arcs.high, arcs.pvalue
-    exact = found.screen is not None and found.screen.exact
+    exact = found.exact
     return [
         (
             names[source],

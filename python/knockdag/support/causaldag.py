@@ -5,7 +5,9 @@ The `is_*` checks never import it: an object cannot be of a class that was not l
 
 from __future__ import annotations
 
-import sys
+import copy
+import inspect
+import itertools
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import ModuleType
@@ -13,9 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knockdag.support.checks import InputError
+from knockdag.support.checks import InputError, is_instance
 from knockdag.support.labels import Arc, Node, listed, plain
 
+_ARCS_PER_CALL = 128
 _INTERVENTIONS = (
     "ConstantIntervention",
     "GaussIntervention",
@@ -35,37 +38,41 @@ def _models() -> ModuleType:
     return graphical_models
 
 
-def _is(candidate: object, module: str, name: str) -> bool:
-    return isinstance(candidate, getattr(sys.modules.get(module), name, ()))
-
-
 def is_dag(candidate: object) -> bool:
-    return _is(candidate, "graphical_models", "DAG")
+    return is_instance(candidate, "graphical_models", "DAG")
 
 
 def is_gauss_dag(candidate: object) -> bool:
-    return _is(candidate, "graphical_models", "GaussDAG")
+    return is_instance(candidate, "graphical_models", "GaussDAG")
 
 
 def is_sample_dag(candidate: object) -> bool:
-    return _is(candidate, "graphical_models", "SampleDAG")
+    return is_instance(candidate, "graphical_models", "SampleDAG")
 
 
 def is_ci_tester(candidate: object) -> bool:
-    return _is(candidate, "conditional_independence", "CI_Tester")
+    return is_instance(candidate, "conditional_independence", "CI_Tester")
 
 
 def intervention_class(candidate: object) -> str | None:
     """The name of the most specific of causaldag's intervention classes that this belongs to."""
     module = "graphical_models.classes.interventions"
-    return next((name for name in _INTERVENTIONS if _is(candidate, module, name)), None)
+    return next((name for name in _INTERVENTIONS if is_instance(candidate, module, name)), None)
 
 
 def make_dag(nodes: Iterable[Node], arcs: Iterable[Arc]) -> Any:
     """A `cd.DAG` of arcs that are known to be acyclic."""
-    dag = _models().DAG(set(nodes))
-    dag.add_arcs_from(arcs)  # The constructor's check for cycles recurses, and fails on long paths.
+    # The constructor's check for cycles recurses, and fails on long paths.
+    dag, left = _models().DAG(set(nodes)), iter(arcs)
+    # Each call makes an iterator for each arc, and many at once set off full collections.
+    while batch := set(itertools.islice(left, _ARCS_PER_CALL)):
+        dag.add_arcs_from(batch)
     return dag
+
+
+def nodes_of(graph: Any) -> Any:
+    """A graph's nodes. The `nodes` of causaldag's models are not in the order of their columns."""
+    return list(graph._node_list) if is_gauss_dag(graph) or is_sample_dag(graph) else graph.nodes
 
 
 def make_gauss_dag(
@@ -121,11 +128,49 @@ def sample_dag_parts(dag: Any) -> dict[Node, Conditional]:
     }
 
 
-def ci_test(tester: Any) -> Callable[[Node, Node, Collection[Node]], bool]:
-    """A function `(i, j, given) -> bool` that is true where the tester finds independence."""
-    if _is(tester, "conditional_independence.ci_tests.ci_tester", "PooledCI_Tester"):
-        tests = [ci_test(member) for member in tester.ci_testers]
+def _is_pooled(tester: Any) -> bool:
+    return is_instance(tester, "conditional_independence.ci_tests.ci_tester", "PooledCI_Tester")
+
+
+def _library_test(tester: Any) -> str:
+    """The name of the tester's function if it is one of causaldag's own, or else nothing."""
+    test: Any = getattr(tester, "ci_test", None)
+    own = str(getattr(test, "__module__", "")).startswith("conditional_independence.")
+    return test.__name__ if own else ""
+
+
+def tester_columns(tester: Any) -> int | None:
+    """The number of columns in the data behind a tester, where that can be told."""
+    if _is_pooled(tester):
+        return next(map(tester_columns, tester.ci_testers), None)
+    data = tester.suffstat if _library_test(tester) else None
+    matrix = data.get("C") if isinstance(data, Mapping) else data
+    return matrix.shape[1] if isinstance(matrix, np.ndarray) and matrix.ndim == 2 else None
+
+
+def _at_level(tester: Any, alpha: float) -> Any:
+    """A copy of the tester with this level; one whose test has no level is left as it is."""
+    if not hasattr(tester, "kwargs") or "alpha" not in inspect.signature(tester.ci_test).parameters:
+        return tester
+    tester = copy.copy(tester)
+    tester.kwargs = {**tester.kwargs, "alpha": alpha}
+    return tester
+
+
+def ci_test(
+    tester: Any, alpha: float | None = None
+) -> Callable[[Node, Node, Collection[Node]], bool]:
+    """A function `(i, j, given) -> bool` that is true where the tester finds independence.
+
+    `alpha` takes the place of the tester's own level.
+    """
+    if _is_pooled(tester):
+        tests = [ci_test(member, alpha) for member in tester.ci_testers]
         return lambda i, j, given: all(test(i, j, given) for test in tests)
+    if _library_test(tester) == "dsep_test":  # It would split a string label into characters.
+        return lambda i, j, given: tester.suffstat.dsep({i}, {j}, set(given))
+    if alpha is not None:
+        tester = _at_level(tester, alpha)
 
     # The memoized tester gives only a verdict, in which NaN has become "independent".
     memoized = type(tester).__name__ == "MemoizedCI_Tester"

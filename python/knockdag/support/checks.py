@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from types import ModuleType
@@ -27,6 +28,11 @@ def probability(name: str, value: object) -> float:
 def one_of(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         raise InputError(f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}")
+
+
+def is_instance(candidate: object, module: str, name: str) -> bool:
+    """`isinstance` without the import: nothing is of a class that was never loaded."""
+    return isinstance(candidate, getattr(sys.modules.get(module), name, ()))
 
 
 def import_extra(module: str, extra: str, feature: str) -> ModuleType:

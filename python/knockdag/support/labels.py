@@ -39,6 +39,21 @@ class NodeIndex(dict[Node, int]):
                     f"{position}; give each node a label of its own"
                 )
 
+    @classmethod
+    def of_columns(cls, nodes: Iterable[Node] | None, count: int | None = None) -> NodeIndex:
+        """The user's labels for columns, in order; for None, the numbers below `count`."""
+        if nodes is None and count is not None:
+            return cls(range(count))
+        if not isinstance(nodes, Iterable):
+            raise InputError(f"nodes is {nodes!r}; give a list of labels")
+        if not isinstance(nodes, set | frozenset) or len(nodes) == 1:
+            return cls(nodes)
+        if nodes != set(range(len(nodes))):
+            raise InputError(
+                "nodes is a set, which has no order; give a list in the order of the columns"
+            )
+        return cls(range(len(nodes)))
+
     def __missing__(self, node: Node) -> int:
         by_text = {str(known).casefold(): known for known in self}
         close = difflib.get_close_matches(str(node).casefold(), by_text, n=1)
@@ -55,11 +70,16 @@ class NodeIndex(dict[Node, int]):
 
     def arcs(self, arcs: Iterable[Arc], what: str) -> np.ndarray:
         """The positions of arcs, as an array of (source, target) rows."""
+        if not isinstance(arcs, Iterable):
+            raise InputError(f"{what} is {arcs!r:.60}; give a list of (source, target) pairs")
         positions = []
         for arc in arcs:
             if not isinstance(arc, tuple | list | np.ndarray) or len(arc) != 2:
                 raise InputError(f"{what} holds {arc!r}; give (source, target) pairs")
             if arc[0] == arc[1]:
-                raise InputError(f"{what} pairs {arc[0]!r} with itself; give two different nodes")
-            positions.append((self[arc[0]], self[arc[1]]))
+                raise InputError(f"{what} joins {arc[0]!r} with itself; give two different nodes")
+            try:
+                positions.append((self[arc[0]], self[arc[1]]))
+            except TypeError:
+                raise InputError(f"{what} holds {arc!r}; give one label for each end") from None
         return np.array(positions, dtype=np.int32).reshape(-1, 2)

@@ -46,8 +46,8 @@ def as_system(system: Any, nodes: Iterable[Node] | None = None) -> System:
     >>> lab.sample(1, {"a": 3})
     array([[3., 1.]])
     """
-    if isinstance(nodes, str):
-        raise InputError(f"nodes is the string {nodes!r}; give a list of labels")
+    if isinstance(nodes, str) or not isinstance(nodes, Iterable | None):
+        raise InputError(f"nodes is {nodes!r}; give a list of labels")
     if causaldag.is_gauss_dag(system):
         system = LinearModel.from_gauss_dag(system)
     elif causaldag.is_sample_dag(system):
@@ -122,7 +122,7 @@ class FunctionSystem(System):
     """A function `(do, nsamples) -> rows`, whose answers are checked."""
 
     def __init__(self, function: Callable[..., Any], nodes: Iterable[Node]) -> None:
-        super().__init__(NodeIndex(nodes))
+        super().__init__(NodeIndex.of_columns(nodes))
         self._function = function
         try:
             self._takes_seed = "seed" in inspect.signature(function).parameters

@@ -34,7 +34,7 @@ def weight_matrix(weights: Any, nodes: Iterable[Node] | None) -> tuple[NodeIndex
             f"weights has shape {matrix.shape}; give a square matrix in which weights[i, j] is "
             "the weight of the arc i -> j"
         )
-    index = NodeIndex(range(matrix.shape[0]) if nodes is None else nodes)
+    index = NodeIndex.of_columns(nodes, matrix.shape[0])
     if len(index) != matrix.shape[0]:
         raise InputError(
             f"nodes has {len(index)} labels and weights has {matrix.shape[0]} rows; "

@@ -13,6 +13,7 @@ from knockdag.learners.active.contrasts import ContrastBook
 from knockdag.learners.active.verdicts import Finding, Verdicts, any_of
 from knockdag.learners.priors import GIVEN_AS_KNOWN, Priors, among, pair_keys
 from knockdag.results import PairTable, Status
+from knockdag.screen import Regime
 from knockdag.support.resources import require_memory
 
 # For each finding: its status, the start of its range of scores, and what it rests on.
@@ -120,7 +121,12 @@ class Evidence:
             evidence_names=_EVIDENCE,
             held=np.where(finding == Finding.TANGLED, -1, contrast),
             held_sets=self._held_sets,
+            deciding=self._regime_pairs,
         )
+
+    @cached_property
+    def _regime_pairs(self) -> tuple[tuple[Regime, Regime], ...]:
+        return tuple((base, moved) for _, base, moved in self.book.contrasts)
 
     @cached_property
     def _held_sets(self) -> tuple[frozenset, ...]:

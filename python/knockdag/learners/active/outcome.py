@@ -94,6 +94,7 @@ def discovery(
         pairs=pairs,
         other_pairs=evidence,
         screen=book.screen,
+        test=book.test,
         nexperiments=nexperiments,
         nrounds=nrounds,
         feedback=feedback,

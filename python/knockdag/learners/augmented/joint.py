@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from knockdag.learners.table import dense_numbers, read_table
 from knockdag.support.checks import InputError, whole_number
 from knockdag.support.labels import Node, NodeIndex, listed
 from knockdag.support.resources import require_memory
@@ -40,17 +41,13 @@ class Joint:
 
 
 def joint_of_rows(data: Any, indicators: Any, nodes: Iterable[Node] | None) -> Joint:
-    if hasattr(data, "columns"):
+    if hasattr(data, "iloc") and hasattr(data, "columns") and nodes is not None:
         known = NodeIndex(data.columns)
-        nodes = list(known if nodes is None else nodes)
-        data = data.iloc[:, [known[node] for node in nodes]]
-    values = real_array("data", data)
-    if values.ndim != 2 or not values.shape[1]:
-        raise InputError(f"data has shape {values.shape}; give a column for each node")
+        data, nodes = data.iloc[:, [known[node] for node in nodes]], None
+    values, index = read_table(data, nodes)
     nrows, nnodes = values.shape
-    index = NodeIndex(range(nnodes) if nodes is None else nodes)
-    if len(index) != nnodes:
-        raise InputError(f"nodes has {len(index)} labels for {nnodes} columns; give one for each")
+    if hasattr(data, "iloc") and hasattr(indicators, "iloc"):
+        _require_same_order(data.index, indicators.index)
     targets, flags = _indicator_columns(indicators, index, nrows)
     size = nnodes + len(targets)
     _require_rows(nrows, nnodes, len(targets))
@@ -98,7 +95,7 @@ def joint_of_covariance(
     nnodes = size // 2 if targets is None else size - len(targets)
     if nodes is None:
         nodes = list(getattr(covariance, "columns", range(size)))[: max(nnodes, 0)]
-    index = NodeIndex(nodes)
+    index = NodeIndex.of_columns(nodes)
     positions = np.array(
         [index[node] for node in NodeIndex(index if targets is None else targets)], int
     )
@@ -126,20 +123,33 @@ def _indicator_columns(
     targets = np.arange(len(index))
     if hasattr(indicators, "columns"):
         targets = np.array([index[node] for node in NodeIndex(indicators.columns)], int)
-    elif isinstance(indicators, Collection) and isinstance(next(iter(indicators), None), Set):
+    elif _holds_sets(indicators):
         indicators = _flags_of_sets(list(indicators), index)
-    flags = np.asarray(indicators)
+    flags = dense_numbers("indicators", indicators)
     if flags.shape != (nrows, len(targets)):
         raise InputError(
             f"indicators has shape {flags.shape}; give shape {(nrows, len(targets))}, a DataFrame "
             "with a column for each target, or a set of targets for each row"
         )
-    if flags.dtype.kind not in "biuf":
-        flags = real_array("indicators", flags)
     used = flags.any(axis=0)
     if not used.any():
         raise InputError("no row has an intervention; for observations alone use kd.order_pc")
     return (targets, flags) if used.all() else (targets[used], flags[:, used])
+
+
+def _holds_sets(rows: Any) -> bool:
+    if not isinstance(rows, Collection) or getattr(rows, "ndim", 1) != 1:
+        return False
+    return isinstance(next(iter(rows), None), Set)
+
+
+def _require_same_order(rows: Any, others: Any) -> None:
+    """Rows are matched by position, which must not go against the labels of two frames."""
+    if not rows.equals(others) and set(rows) == set(others):
+        raise InputError(
+            "data and indicators label the same rows in different orders; give "
+            "indicators.loc[data.index], or indicators.to_numpy() to match them by position"
+        )
 
 
 def _flags_of_sets(sets: Sequence[Set[Node]], index: NodeIndex) -> np.ndarray:

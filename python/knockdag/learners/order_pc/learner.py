@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import copy
-import inspect
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from knockdag import _core
 from knockdag.learners.order_pc.evidence import Evidence
 from knockdag.learners.order_pc.observations import Observations
+from knockdag.learners.table import column_labels, read_table
 from knockdag.results import Discovery, PairTable, Status
 from knockdag.results.wording import counted
 from knockdag.support import causaldag
 from knockdag.support.checks import InputError, probability, whole_number
 from knockdag.support.labels import Node, NodeIndex, listed
-from knockdag.support.resources import progress_bar, require_memory, thread_count
-from knockdag.systems.parameters import real_array
+from knockdag.support.resources import progress_bar, thread_count
 
 _DEFAULT_ALPHA = 0.05
 _MANY_CHANCE_PAIRS = 100
@@ -82,13 +79,15 @@ def order_pc(
     )
 
     if causaldag.is_ci_tester(data):
-        numbered = set(ranked) == set(range(len(ranked)))
-        index = NodeIndex((range(len(ranked)) if numbered else ranked) if nodes is None else nodes)
+        index, variables = _tester_variables(data, ranked, nodes)
         columns, observations = _columns_in_order(index, ranked), None
-        variables = ranked if nodes is None else columns.tolist()
-        independent = _by_place(data if alpha is None else _at_level(data, level), variables)
+        test = causaldag.ci_test(data, None if alpha is None else level)
+
+        def independent(i: int, j: int, given: list[int]) -> bool:
+            return test(variables[i], variables[j], [variables[k] for k in given])
+
     else:
-        values, index = _read_table(data, nodes)
+        values, index = read_table(data, nodes)
         columns = _columns_in_order(index, ranked)
         observations = Observations.of(values, list(index), columns)
         largest = min(largest, observations.max_size)
@@ -115,30 +114,23 @@ def order_pc(
     )
 
 
-def _read_table(data: Any, nodes: Iterable[Node] | None) -> tuple[np.ndarray, NodeIndex]:
-    if hasattr(data, "select_dtypes"):
-        if text := list(data.select_dtypes(exclude=["number", "bool"])):
-            raise InputError(f"data has no numbers in {listed(text)}; leave out or convert these")
-        values = data.to_numpy(float, na_value=np.nan)
-    elif sparse.issparse(data):
-        require_memory(8 * math.prod(data.shape), "a dense copy of data", "use fewer rows or nodes")
-        values = real_array("data", data).toarray()
-    elif np.ma.is_masked(data):
-        raise InputError("data has masked values; remove those rows")
-    elif isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
-        values = np.asarray(data)
+def _tester_variables(
+    tester: Any, order: Sequence[Node], nodes: Iterable[Node] | None
+) -> tuple[NodeIndex, Sequence[Node]]:
+    """The nodes, and what the tester calls each node of the order."""
+    ncolumns = causaldag.tester_columns(tester)
+    if ncolumns is None and nodes is None and set(order) != set(range(len(order))):
+        return NodeIndex(order), order
+    if ncolumns is None:
+        index = NodeIndex.of_columns(nodes, len(order))
     else:
-        values = real_array("data", data)
-    if values.ndim != 2 or not values.shape[1]:
-        raise InputError(f"data has shape {values.shape}; give a column for each node")
-    if hasattr(data, "columns"):
-        if nodes is not None:
-            raise InputError("the table's columns already name the nodes; leave out nodes=")
-        nodes = data.columns
-    index = NodeIndex(range(values.shape[1]) if nodes is None else nodes)
-    if len(index) != values.shape[1]:
-        raise InputError(f"nodes has {len(index)} labels; data has {values.shape[1]} columns")
-    return values, index
+        index = column_labels(nodes, ncolumns)
+    if nodes is None and (odd := [node for node in order if node not in index]):
+        raise InputError(
+            f"order has {listed(odd)}, and the tester's variables are 0 to {len(index) - 1}; "
+            "use these numbers, or label them with nodes=[...]"
+        )
+    return index, [index[node] for node in order]
 
 
 def _columns_in_order(index: NodeIndex, order: Sequence[Node]) -> np.ndarray:
@@ -148,20 +140,6 @@ def _columns_in_order(index: NodeIndex, order: Sequence[Node]) -> np.ndarray:
         missing = listed(node for node in index if node not in placed)
         raise InputError(f"order lacks {missing}; list every node, or leave these out of the data")
     return columns
-
-
-def _at_level(tester: Any, alpha: float) -> Any:
-    """A copy of the tester with this level; one whose test has no level is left as it is."""
-    if not hasattr(tester, "kwargs") or "alpha" not in inspect.signature(tester.ci_test).parameters:
-        return tester
-    tester = copy.copy(tester)
-    tester.kwargs = {**tester.kwargs, "alpha": alpha}
-    return tester
-
-
-def _by_place(tester: Any, variables: Sequence[Node]) -> Callable[[int, int, list[int]], bool]:
-    test = causaldag.ci_test(tester)
-    return lambda i, j, given: test(variables[i], variables[j], [variables[k] for k in given])
 
 
 def _notes(arcs: PairTable, nnodes: int, alpha: float | None) -> Iterator[str]:

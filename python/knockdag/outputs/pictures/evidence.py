@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from knockdag.outputs.pictures.canvas import LITERAL, new_figure, shortened
 from knockdag.outputs.styles import FAINT, INK, MUTED
 from knockdag.results import Discovery
-from knockdag.results.contrasts import Contrast, contrasts, held_set
+from knockdag.results.contrasts import Contrast, contrasts
 from knockdag.results.explanation import estimate, verdict
 from knockdag.results.wording import in_words, printable, pvalue_text
 from knockdag.screen import Screen
@@ -24,7 +24,7 @@ _STEP = 1.2
 
 def plot_evidence(found: Discovery, source: Node, target: Node) -> Figure:
     entry = found.entry(source, target)
-    screen, seen = found.screen, contrasts(found.screen, source, target, held_set(entry))
+    screen, seen = found.screen, contrasts(found, entry)
     if screen is None or not seen:
         raise InputError(
             f"no pair of experiments shows how {source!r} acts on {target!r}, so there is nothing "
