@@ -13,7 +13,7 @@ _FILE = click.Path(path_type=Path)
 @click.command("run", context_settings={"show_default": True})
 @click.argument("model", type=_FILE)
 @click.option("-k", type=click.IntRange(1), default=3, help="The most nodes to set at once.")
-@click.option("--nsamples", type=click.IntRange(2), default=1000, help="Rows for each experiment.")
+@click.option("--nsamples", type=click.IntRange(1), default=1000, help="Rows for each experiment.")
 @click.option(
     "--seed",
     type=click.IntRange(0),

@@ -227,3 +227,38 @@ def test_a_pickled_result_still_explains_rejected_pairs():
     found = kd.kric(erdos_renyi(8, 12, seed=0), 2)
     copy = pickle.loads(pickle.dumps(found))
     assert copy.to_frame(all_pairs=True).equals(found.to_frame(all_pairs=True))
+
+
+def test_mechanisms_that_answer_in_one_direction_are_found():
+    # The first lever of a is negative, where b does not answer; c answers b only below -1.
+    system = equations(
+        {
+            "a": lambda x, noise: 0.5 + noise,
+            "b": lambda x, noise: np.maximum(x["a"] - 1, 0) + noise,
+            "c": lambda x, noise: np.minimum(x["b"] + 1, 0) + noise,
+            "d": lambda x, noise: x["b"] + np.maximum(x["a"] - 1, 0) + noise,
+        }
+    )
+    found = kd.kric(**system)
+    assert found.arcs == {("a", "b"), ("b", "c"), ("b", "d"), ("a", "d")}
+    assert kd.kric(**system, screen=found.screen).nexperiments == 0
+
+
+@pytest.mark.parametrize("rate", [0.5, 3, 15, 50])
+def test_counts_are_never_set_below_zero(rate):
+    rng = np.random.default_rng(0)
+    system = equations(
+        {
+            "a": lambda x, noise: rng.poisson(rate, len(noise)),
+            "b": lambda x, noise: rng.poisson(x["a"] + 0.1),
+            "c": lambda x, noise: rng.poisson(x["b"] + 0.1),
+        }
+    )
+    assert kd.kric(**system).arcs == {("a", "b"), ("b", "c")}
+
+
+def test_too_few_rows_to_show_any_arc_are_refused():
+    model = kd.LinearModel([[0, 1], [0, 0]])
+    with pytest.raises(kd.InputError, match=r"nsamples is 2; .* at least 5"):
+        kd.kric(model, 2, nsamples=2)
+    assert kd.kric(model, 2, nsamples=5).arcs == model.arcs

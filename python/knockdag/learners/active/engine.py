@@ -8,7 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from knockdag.changes import compare_regimes
-from knockdag.learners.active.contrasts import ContrastBook
+from knockdag.learners.active.contrasts import Contrast, ContrastBook
+from knockdag.learners.active.mirrors import Mirrors
 from knockdag.learners.active.values import Values
 from knockdag.learners.active.verdicts import Finding, Verdicts
 from knockdag.learners.priors import Priors, among
@@ -40,13 +41,15 @@ class Engine:
         self.allowed, self.settable = allowed, book.index.chosen(allowed, "allowed")
         self.unlimited = most_held is None
         self.most_held = len(book.nodes) if most_held is None else min(most_held, len(book.nodes))
+        self._mirrors = Mirrors(book, values, allowed)
         self._round: Round = {}
+        self._levers: list[Contrast] = []  # The contrasts that this round adds.
         self._bases: dict[tuple[int, ...], Regime] = {}
         self._groups_seen = 0
 
     def next_round(self) -> tuple[Round, Verdicts]:
         """What to run next, which is nothing at the end, and the verdicts so far."""
-        self._round = {}
+        self._round, self._levers = {}, []
         needs, book = [], self.book
         if book.published:
             columns, needs = book.core.replay_published(
@@ -57,6 +60,7 @@ class Engine:
         verdicts = Verdicts(*columns)
 
         self._first_screen()
+        self._add_mirrors()
         if not self._round and not book.published and self._control_is_unlucky(verdicts):
             self._top_up(CONTROL, _MORE_ROWS * book.rows[CONTROL])
         if self._round:
@@ -70,6 +74,7 @@ class Engine:
                 [book.nodes[n] for n in held]
             )
             self._strengthen(book.nodes[source], base)
+        self._add_mirrors()
         return self._round, verdicts
 
     def _first_screen(self) -> None:
@@ -85,13 +90,18 @@ class Engine:
             moved[self.book.core.responses(plainest[moved], moved)[0] > _AMPLE_LEVER].tolist()
         )
         for node in self.allowed:
-            done = self.book.moves.get((node, CONTROL), [])
+            done = self._moves(node, CONTROL)
             if node not in values.levers or (done and self.book.index[node] in ample):
                 continue
             # A screen that the user brought may have a shorter lever than the first of ours.
             lever = values.next_lever(node, [regime[node] for regime in done])
             if lever == values.levers[node][0] and not (done and node in values.given):
-                self._run_once(Regime({node: lever}))
+                self._move(node, CONTROL, lever)
+
+    def _add_mirrors(self) -> None:
+        for regime in () if self.book.published else self._mirrors.wanted(self._levers):
+            if len(regime) <= self.most_held + 1 and self.settable[self.book.places(regime)].all():
+                self._run_once(regime)
 
     def _control_is_unlucky(self, verdicts: Verdicts) -> bool:
         """Whether most single interventions agree on a mean that the control does not have."""
@@ -164,11 +174,10 @@ class Engine:
     def _strengthen(self, source: Node, base: Regime) -> None:
         """Ask for the contrast, or if it was run, for a longer lever, or else for more rows."""
         book = self.book
-        done = book.moves.get((source, base), [])
+        done = self._moves(source, base)
         lever = self.values.next_lever(source, [moved[source] for moved in done])
         if lever is not None:
-            self._run_once(base)
-            self._run_once(base.plus(source, lever))
+            self._move(source, base, lever)
         elif not book.screen.exact and not book.published:
             moved = [regime for regime in done if isinstance(regime[source], int | float)][-1]
             most = _MOST_ROWS // (_MORE_ROWS if len(done) > 1 else 1) * self.nsamples
@@ -184,6 +193,16 @@ class Engine:
         gain = math.sqrt(rows / self.book.rows[moved])
         needed = max(levels.doubt, levels.lever / gain) * changes.stderr[0, place]
         return bool(abs(changes.difference[0, place]) > needed)
+
+    def _moves(self, source: Node, base: Regime) -> list[Regime]:
+        """The regimes that add the source to this base, but for its mirror."""
+        done = self.book.moves.get((source, base), [])
+        return [moved for moved in done if not self.values.is_mirror(source, moved[source])]
+
+    def _move(self, source: Node, base: Regime, lever: float) -> None:
+        self._levers.append(Contrast(source, base, base.plus(source, lever)))
+        self._run_once(base)
+        self._run_once(self._levers[-1].moved)
 
     def _run_once(self, regime: Regime) -> None:
         if self.book.screen.position(Group(regime)) is None:

@@ -24,12 +24,13 @@ from knockdag.support.resources import progress_bar, thread_count
 from knockdag.systems import System, as_system
 
 _EXPERIMENTS_PER_NODE = 2  # About the fewest that a run needs.
+_FEWEST_ROWS = 5  # With fewer, no lever is long enough to make a t test significant.
 _ROWS_KEPT_BYTES = 512 << 20
 
 
 def kric(
     system: Any,
-    k: int | None,
+    k: int | None = 3,
     nsamples: int = 1000,
     seed: int | None = 0,
     *,
@@ -62,13 +63,14 @@ def kric(
     k : int or None
         The most nodes that one experiment sets. With None there is no limit, as in `uic`.
     nsamples : int
-        Rows for each experiment. A retest may ask for more.
+        Rows for each experiment, at least 5. A retest may ask for more.
     seed : int or None
         Seeds the system's sampling; None gives other rows on every call.
     value : "auto", number or dict
         What nodes are set to. "auto", the default, moves a source ten standard deviations from its
-        mean, through zero, and holds a node near its mean. 0 gives knockouts. Nodes that a dict
-        leaves out are "auto".
+        mean, and holds a node near its mean. Counts and amounts keep their sign, and sources are
+        moved both ways if that proves to matter. 0 gives knockouts. Nodes that a dict leaves out
+        are "auto".
     exact : bool
         Use the population means of a linear model, with no sampling.
     preset : "paper" or None
@@ -118,18 +120,18 @@ def kric(
     [('a', 'b'), ('a', 'c'), ('b', 'c')]
     """
     most_held = None if k is None else whole_number("k", k, 1) - 1
-    nsamples = whole_number("nsamples", nsamples, 2)
     seed = secrets.randbits(64) if seed is None else whole_number("seed", seed, 0)
     if max_experiments is not None:
         max_experiments = whole_number("max_experiments", max_experiments, 0)
     one_of("preset", preset, (None, "paper"))
     published = preset == "paper"
+    nsamples = whole_number("nsamples", nsamples, 1 if exact else 2 if published else _FEWEST_ROWS)
     test = ("student" if published else "means") if test is None else test
     check_test(test, exact=exact)
     system = as_system(system, nodes)
     screen = _starting_screen(system, screen, exact)
     value = (0.0 if published else "auto") if value is None else value
-    values = Values(given_values(value, system.index))
+    values = Values(given_values(value, system.index), linear=hasattr(system, "means_of"))
     targets = list(itertools.compress(system.nodes, system.index.chosen(allowed, "allowed")))
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(f"executor is {executor!r}; give a concurrent.futures.Executor")
@@ -153,6 +155,11 @@ def kric(
                 f"{len(bench.screen):,} finished experiments are kept in this exception's `screen` "
                 "(at a prompt, sys.last_value.screen); pass that as screen= to resume."
             )
+            if isinstance(error, Exception) and values.mirrors:
+                error.add_note(
+                    "If the system cannot take the values that were chosen, which lie far from "
+                    "each node's mean, give your own as value={node: number}."
+                )
         raise
 
 
