@@ -23,7 +23,10 @@ if(NOT MSVC)
 endif()
 if(KNOCKDAG_SANITIZE)
   target_compile_options(_core PRIVATE -fsanitize=${KNOCKDAG_SANITIZE} -fno-sanitize-recover=all
-                         -D_GLIBCXX_ASSERTIONS -g1)
+                         -D_GLIBCXX_ASSERTIONS -O1 -g1)
+  # The bindings hold no hot loop, and optimising them is most of the build.
+  file(GLOB bindings cpp/bindings/*.cpp)
+  set_source_files_properties(${bindings} PROPERTIES COMPILE_OPTIONS -O0)
   target_link_options(_core PRIVATE -fsanitize=${KNOCKDAG_SANITIZE})
 endif()
 
