@@ -29,6 +29,22 @@ def test_workloads_with_one_default(name):
     assert bool(found.confounded) == (name in ("hidden", "noisy")) or name == "bent"
 
 
+def test_a_hidden_cause_of_every_node(screen_of):
+    model = erdos_renyi(50, 100, seed=0)
+    values, targets = screen_of(model, 200)
+    values += np.random.default_rng(0).normal(0, 0.5, (len(values), 1))
+    assert kd.compare(kd.learn(values, targets), model).shd <= 15
+
+
+def test_regimes_that_drift(screen_of):
+    model = erdos_renyi(40, 80, seed=0)
+    values, targets = screen_of(model, 200)
+    values += np.random.default_rng(0).normal(0, 0.15, (41, 40)).repeat(200, axis=0)
+    found = kd.learn(values, targets)
+    assert kd.compare(found, model).shd <= 2
+    assert "no arc explains" in " ".join(found.notes)
+
+
 def test_intervals_cover_the_true_effects():
     problem = workload("scarce", 3)
     frame = kd.learn(*problem.screen_rows()).to_frame().dropna(subset="effect")

@@ -23,6 +23,16 @@ def test_several_targets_at_once(screen_of):
     assert kd.learn(*screen_of(MODEL, 60, regimes)).arcs == MODEL.arcs
 
 
+def test_each_row_has_random_targets_of_its_own(screen_of):
+    rng = np.random.default_rng(0)
+    regimes = [
+        dict.fromkeys(np.flatnonzero(row).tolist(), -1.0) for row in rng.random((900, 12)) < 0.3
+    ]
+    found = kd.learn(*screen_of(MODEL, 1, regimes))
+    assert found.arcs == MODEL.arcs
+    assert not found.unmoved
+
+
 def test_unequal_groups(screen_of):
     assert kd.learn(*screen_of(MODEL, [3000, *[8, 400, 30] * 4])).arcs == MODEL.arcs
 

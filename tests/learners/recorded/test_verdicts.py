@@ -24,6 +24,20 @@ def test_an_arc_is_direct_only_once_a_regime_pair_isolates_it(screen_of):
     assert "1" in str(doubles.held[0, 2])
 
 
+def test_an_isolating_pair_overrules_the_regression():
+    """Node 1 follows node 0 in every regime but the pair that holds node 2."""
+    rng, rows, targets = np.random.default_rng(0), [], []
+    for do, size in [({}, 3000), ({2: 0}, 300), ({2: 0, 0: 1.3}, 300), ({1: 0}, 300)]:
+        first = np.full(size, do[0]) if 0 in do else rng.normal(1, 0.5, size)
+        third = (first + rng.normal(1, 0.5, size)) * (2 not in do)
+        second = (third + (1 if 2 in do else first) + rng.normal(0, 0.1, size)) * (1 not in do)
+        rows.append(np.column_stack([first, second, third]))
+        targets += [set(do)] * size
+    pair = rows_of(kd.learn(np.vstack(rows), targets)).loc[0, 1]
+    assert pair.status == "absent"
+    assert "2" in str(pair.held)
+
+
 def test_a_hidden_cause_is_reported_and_gives_no_arc(screen_of):
     model = kd.LinearModel.from_arcs({(3, 0): 1, (3, 1): 1, (1, 2): 0.5}, nodes=range(4))
     values, targets = screen_of(model, 500, [{0: 0.0}, {1: 0.0}, {2: 0.0}])

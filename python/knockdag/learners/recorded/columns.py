@@ -29,6 +29,7 @@ class Evidence(IntEnum):
     SPREAD = 11
     FORBIDDEN = 12
     UNMEASURED = 13
+    UNEXPLAINED = 14
 
 
 _WORDS = {
@@ -46,6 +47,7 @@ _WORDS = {
     Evidence.SPREAD: "changed in spread, but not in mean",
     Evidence.FORBIDDEN: "given as forbidden",
     Evidence.UNMEASURED: "the target was not measured",
+    Evidence.UNEXPLAINED: "related in a way that the fitted graph leaves out",
 }
 
 

@@ -14,7 +14,7 @@ from knockdag.learners.recorded.ordering import Ordering
 from knockdag.learners.recorded.problem import Problem
 from knockdag.learners.recorded.robustness import has_heavy_tails
 from knockdag.learners.recorded.shifts import CLEAR
-from knockdag.learners.recorded.trust import Trust
+from knockdag.learners.recorded.trust import Trust, surprise_of_effects
 
 _MOST_ROUNDS = 8
 _MOST_NEW_SUSPECTS = 8
@@ -37,7 +37,7 @@ class Equations:
         self.price = problem.price(len(links.arcs))
         self._required, self._excluded = problem.known, problem.forbidden
         self._trust, self._design = Trust(links.features.shape[1]), np.ones(len(links.arcs))
-        self._nsuspects = 0
+        self._nsuspects, self._surprise = 0, np.zeros(len(links.arcs))
         self._heavy = problem.scatter.has_rows and has_heavy_tails(problem)
 
         candidates = self._with_suspects(links.arcs.plus(*problem.known.T))
@@ -90,9 +90,15 @@ class Equations:
         for number in range(_MOST_ROUNDS):
             misfit, before = self.means.misfit, self._refit(candidates)
             fit, place = self.fit, candidates.find(arcs.source, arcs.target)
+            free = np.flatnonzero(fit.roles[place] > Role.CAUSE)
+            variance = self.links.within.bias_scale * fit.noise[arcs.target]
+            estimates = self.links.slope, fit.effect[place], fit.stderr[place], variance
+            self._surprise[free] = surprise_of_effects(*(column[free] for column in estimates))
             costs = fit.contrasts[place, 1:] + self._occam()[:, None] * [0, 0, 1]
             present = (fit.roles[place] != Role.ABSENT) & np.isfinite(costs).all(axis=1)
             self._trust.update(self.links.features[present], costs[present])
+            if not number and np.count_nonzero(fit.roles == Role.CONFOUNDED) > 10 + len(arcs) / 50:
+                self._trust.doubt_weak_links()
             self.means.update(fit)
             self._nsuspects = np.count_nonzero(fit.selected & ~fit.is_link)
             candidates = self._with_suspects(candidates)
@@ -112,7 +118,7 @@ class Equations:
     def _occam(self) -> np.ndarray:
         """What each link pays as a biased cause, for having an effect of its own."""
         information = self.links.arcs.carried(self.fit.information, self.fit.candidates)
-        return np.log1p(self.links.within.bias_scale * information.clip(0))
+        return np.log1p(self.links.within.bias_scale * information.clip(0)) + self._surprise
 
     def _prices(self, candidates: Candidates) -> np.ndarray:
         """Minus twice the log of each role's prior odds against absence."""

@@ -16,6 +16,7 @@ from knockdag.learners.recorded.shifts import CLEAR, Shifts, z_for
 
 _BY_DETOUR = 2
 _MOST_ROUNDS = 4
+_SHARE = 0.2  # Of alpha: the regressions have had their chance to err already.
 
 
 class Tests(NamedTuple):
@@ -67,7 +68,12 @@ class Isolation:
         step = shifts.shift[source, moved] - shifts.shift[source, levers.base[lever]]
         step = np.where(shifts.lever_moved[lever] & (step != 0), step, np.nan) * shifts.unit[target]
         inflation = self._inflation[lever, 0]
-        stderr = shifts.changes.stderr[row, target] * inflation / np.abs(step)
+        # A few rows can understate their own spread, and the most precise test would be theirs.
+        sampling = (1 / shifts.sizes[[moved, levers.base[lever]]].clip(1)).sum(axis=0)
+        least = (
+            np.sqrt(shifts.variance[target] * sampling) * shifts.unit[target] * (sampling > 0.05)
+        )
+        stderr = np.maximum(shifts.changes.stderr[row, target], least) * inflation / np.abs(step)
         z = np.where(np.isnan(shifts.changes.z[row, target]), np.nan, self._z[lever, target])
         alone = (self.routes(graph)[lever, target] & _BY_DETOUR == 0) & np.isfinite(z)
         alone = np.flatnonzero(alone & ~shifts.targeted[target, moved])
@@ -102,7 +108,7 @@ class Isolation:
         effect, stderr = (
             x[equations.fit.selected] for x in (equations.fit.effect, equations.stderr)
         )
-        bar = z_for(equations.problem.alpha, len(arcs)) * np.hypot(tests.stderr, stderr)
+        bar = z_for(_SHARE * equations.problem.alpha, len(arcs)) * np.hypot(tests.stderr, stderr)
         unexpected = np.abs(tests.effect - effect) > bar
         small = np.abs(tests.effect) < np.abs(effect) / 2
         imposed = np.isinf(equations.log_odds[equations.fit.selected])
@@ -111,8 +117,7 @@ class Isolation:
     def _missed(self, arcs: Candidates, removed: Candidates) -> np.ndarray:
         """Changes that no route explains, less those that a nearer one of them would."""
         shifts, problem = self.shifts, self.equations.problem
-        # Suspects have had a chance at the full level; this one takes what is left of it.
-        changed = np.abs(self._z) > self.equations.thresholds(shifts.levers.source, 0.2)[:, None]
+        changed = np.abs(self._z) > self.equations.thresholds(shifts.levers.source, _SHARE)[:, None]
         lever, target = np.nonzero(changed & (self.routes(arcs) == 0) & self.usable[:, None])
         source = shifts.levers.source[lever]
         allowed = removed.plus(*problem.forbidden.T).find(source, target) < 0
@@ -171,4 +176,9 @@ def unmoved_nodes(shifts: Shifts, alpha: float) -> np.ndarray:
     for node in np.flatnonzero(unmoved & ~np.append(shifts.constant, unmoved[shifts.nmeasured :])):
         own = shifts.targeted[node, shifts.regime_of_group] & (moments.count[:, node] > 1)
         unmoved[node] = shifts.screen.exact or moments.variance[own, node].all()
+        # Many small regimes can show together what none shows alone.
+        weights = shifts.counts[node] * [shifts.targeted[node], ~shifts.targeted[node]]
+        rows = weights.sum(axis=1).clip(1)
+        gap = np.subtract(*weights @ shifts.shift[node] / rows)
+        unmoved[node] &= gap**2 < CLEAR**2 * shifts.variance[node] * (1 / rows).sum()
     return unmoved

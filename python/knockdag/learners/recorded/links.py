@@ -40,7 +40,8 @@ class Links:
         self.correlation = (slope / np.sqrt(slope**2 + rows.stderr**2 * whole_df[arcs.target]))[
             kept
         ]
-        self._describe(slope[kept])
+        self.slope = slope[kept]
+        self._describe(self.slope)
         return both
 
     def _scatter(self, arcs: Candidates) -> tuple[np.ndarray, np.ndarray]:

@@ -47,12 +47,13 @@ class UnfittedPairs:
         powerful = stderr * np.sqrt(self.price) < NOTABLE
         evidence = np.where(~earlier & self.placed[source], Evidence.ORDER, Evidence.NO_POWER)
         evidence[powerful] = Evidence.NO_EFFECT
+        z = np.nan_to_num(effect / stderr)
+        evidence[z**2 > 2 * self.price] = Evidence.UNEXPLAINED
         evidence[self.inert[source]] = Evidence.NO_POWER
         evidence[self.spread_changes.find(source, target) >= 0] = Evidence.SPREAD
         evidence[self.forbidden.find(source, target) >= 0] = Evidence.FORBIDDEN
         evidence[~measured] = Evidence.UNMEASURED
-        open_ = np.isin(evidence, [Evidence.NO_POWER, Evidence.SPREAD, Evidence.UNMEASURED])
-        z = np.nan_to_num(effect / stderr)
+        absent = np.isin(evidence, [Evidence.NO_EFFECT, Evidence.ORDER, Evidence.FORBIDDEN])
         log_odds = np.minimum(z**2 - self.price, 0) / 2 - 1 / (1 + z**2)
         if self.change_odds is not None:
             odds = self.change_odds[source, target * measured]
@@ -62,7 +63,7 @@ class UnfittedPairs:
             (source, target),
             self.units,
             selected=np.zeros(len(source), dtype=bool),
-            status=np.where(open_, Status.UNRESOLVED, Status.ABSENT),
+            status=np.where(absent, Status.ABSENT, Status.UNRESOLVED),
             estimates=(effect, stderr),
             z=effect / stderr,
             log_odds=log_odds,

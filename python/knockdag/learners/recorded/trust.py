@@ -10,8 +10,28 @@ import numpy as np
 from scipy import special
 
 _STEPS = 12
+_SCEPTICAL = (-2.0, -5.0)  # The first two weights: even odds at a partial correlation of 0.17.
+_CLEAR_EFFECT, _FEWEST_CLEAR = 5.0, 20
 # Before any check, a link is taken for a cause about nineteen times in twenty.
 _PRIOR_LOGIT, _PRIOR_PRECISION = -3.0, 0.4
+
+
+def surprise_of_effects(
+    slope: np.ndarray, effect: np.ndarray, stderr: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """What each link pays as a biased cause, for an effect unlike those of the clear ones.
+
+    Measurement noise shrinks all slopes by much the same factor. `variance` is that of the wide
+    prior about the slope, which keeps a tenth of the weight.
+    """
+    clear = np.abs(effect) > _CLEAR_EFFECT * stderr
+    if np.count_nonzero(clear) < _FEWEST_CLEAR:
+        return np.zeros(len(slope))
+    low, usual, high = np.quantile(effect[clear] / slope[clear], [0.1, 0.5, 0.9])
+    narrow = stderr**2 + (slope * (high - low) / 2) ** 2
+    wide = stderr**2 + variance
+    ratio = (effect - slope) ** 2 / wide - (effect - usual * slope) ** 2 / narrow
+    return -2 * np.logaddexp(np.log(0.1), np.log(0.9) + (ratio + np.log(wide / narrow)) / 2)
 
 
 class Trust:
@@ -21,6 +41,14 @@ class Trust:
         self._prior = np.zeros(nfeatures)
         self._prior[0] = _PRIOR_LOGIT
         self._weights = np.array([self._prior / 2, self._prior / 2])
+
+    def doubt_weak_links(self) -> None:
+        """Start again from the view that weak links are confounded.
+
+        False links prop each other up in the means, so learning from a trusting start is slow.
+        """
+        self._weights[0] = 0
+        self._weights[0, :2] = _SCEPTICAL
 
     def prices(self, features: np.ndarray) -> np.ndarray:
         """Minus twice the log-probability of each role but the first, for each link."""

@@ -127,6 +127,7 @@ class Verdicts:
         is_cause = laid_out(equations.fit.roles == Role.CAUSE) & laid_out(equations.fit.is_link)
         has_rows = self.problem.scatter.has_rows
         checked = laid_out(equations.refutation < -_REFUTED)
+        erratic = equations.fit.effect**2 > equations.price * equations.fit.stderr**2
         cases = [
             (direct, Status.DIRECT, Evidence.ISOLATED),
             (laid_out(self._known), Status.INFERRED, Evidence.KNOWN),
@@ -138,6 +139,7 @@ class Verdicts:
             (removed, Status.ABSENT, Evidence.REFUTED),
             (unchecked, Status.UNRESOLVED, Evidence.UNCHECKED),
             (laid_out(self.refuted), Status.ABSENT, Evidence.CONFOUNDED),
+            (laid_out(equations.fit.is_link & erratic), Status.UNRESOLVED, Evidence.NO_POWER),
             (log_odds > -CLEAR, Status.UNRESOLVED, Evidence.NO_POWER),
         ]
         masks, statuses, kinds = zip(*cases, strict=True)
