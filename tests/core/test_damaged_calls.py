@@ -36,6 +36,10 @@ def recorded_calls():
             patch.setattr(owner, name, recording(name, getattr(owner, name)))
         for task in tasks(9, 18, 0, threads=2).values():
             task()
+        # These are reached only by a cycle, a huge closure or a CI tester.
+        path = _core.Digraph(3, np.array([0, 1]), np.array([1, 2]))
+        path.find_cycle(), path.strong_components(), path.robust_closure_size(2, 0.0, 1)
+        _core.order_pc_by_asking(4, 2, lambda i, j, given: len(given) > 0, lambda done: None)
     return calls
 
 
@@ -62,8 +66,6 @@ def damaged(value):
 
 @pytest.mark.parametrize("name", sorted(name for _, name in entry_points()))
 def test_a_damaged_call_does_not_crash(name):
-    if name not in recorded_calls():
-        pytest.skip("none of the tasks calls it")
     function, arguments, options = recorded_calls()[name]
     function(*arguments, **options)
     for place, argument in enumerate(arguments):

@@ -19,7 +19,7 @@ class Record:
         place = {node: position for position, node in enumerate(found.nodes)}
         self.regimes = {tuple(sorted(map(place.__getitem__, r))): r for r in screen.regimes[::-1]}
         # Regimes are compared within a batch, so a new batch needs references of its own.
-        self.batched = len(screen.batches) > 1
+        self.batched = any(batch is not None for batch in screen.batches)
         self.settings: dict[int, Setting] = {}
         self.levels = np.zeros(len(found.nodes))  # A node that was never targeted is knocked out.
         self.spread = np.full(len(found.nodes), np.nan)
