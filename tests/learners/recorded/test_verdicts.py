@@ -27,12 +27,13 @@ def test_an_arc_is_direct_only_once_a_regime_pair_isolates_it(screen_of):
 def test_an_isolating_pair_overrules_the_regression():
     """Node 1 follows node 0 in every regime but the pair that holds node 2."""
     rng, rows, targets = np.random.default_rng(0), [], []
-    for do, size in [({}, 3000), ({2: 0}, 300), ({2: 0, 0: 1.3}, 300), ({1: 0}, 300)]:
+    others = [({0: value}, 1000) for value in range(-5, 8)]
+    for do, size in [({}, 3000), *others, ({2: 0}, 300), ({2: 0, 0: 1.3}, 300), ({1: 0}, 300)]:
         first = np.full(size, do[0]) if 0 in do else rng.normal(1, 0.5, size)
         third = (first + rng.normal(1, 0.5, size)) * (2 not in do)
         second = (third + (1 if 2 in do else first) + rng.normal(0, 0.1, size)) * (1 not in do)
         rows.append(np.column_stack([first, second, third]))
-        targets += [set(do)] * size
+        targets += [do] * size
     pair = rows_of(kd.learn(np.vstack(rows), targets)).loc[0, 1]
     assert pair.status == "absent"
     assert "2" in str(pair.held)
@@ -155,5 +156,7 @@ def test_screens_that_cannot_serve(screen_of):
     values, targets = screen_of(TRIANGLE, 5)
     with pytest.raises(kd.InputError, match="control"):
         kd.learn(values[5:], targets[5:])
+    with pytest.raises(kd.InputError, match="no values"):
+        kd.learn(kd.Screen(["a"]))
     with pytest.raises(kd.InputError, match="nothing to resample"):
         kd.learn(values[::5], targets[::5], bootstrap=5)

@@ -36,6 +36,11 @@ class Candidates:
         self.source, self.target = source[first].astype(np.intp), target[first].astype(np.intp)
         self.lists = as_lists(self.target, self.source, nmeasured)
 
+    @classmethod
+    def of(cls, arcs: np.ndarray, rank: np.ndarray, nmeasured: int) -> Candidates:
+        """From rows of (source, target)."""
+        return cls(arcs[:, 0], arcs[:, 1], rank, nmeasured)
+
     def _key(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         return target.astype(np.int64) * len(self.rank) + self.rank[source]
 
@@ -126,4 +131,4 @@ def strongest(target: np.ndarray, strength: np.ndarray, most: int | np.ndarray) 
     order = np.lexsort((-strength, target))
     sorted_targets = target[order]
     standing = np.arange(len(order)) - np.searchsorted(sorted_targets, sorted_targets)
-    return order[standing < (most if np.isscalar(most) else most[sorted_targets])]  # type: ignore[index]
+    return order[standing < (most[sorted_targets] if isinstance(most, np.ndarray) else most)]

@@ -100,7 +100,7 @@ class Equations:
             if not number and np.count_nonzero(fit.roles == Role.CONFOUNDED) > 10 + len(arcs) / 50:
                 self._trust.doubt_weak_links()
             self.means.update(fit)
-            self._nsuspects = np.count_nonzero(fit.selected & ~fit.is_link)
+            self._nsuspects = int((fit.selected & ~fit.is_link).sum())
             candidates = self._with_suspects(candidates)
             calm = np.allclose(misfit, self.means.misfit, rtol=0.15, atol=0)
             steady = np.array_equal(before, fit.roles) and (number or not fit.has_false_slopes)

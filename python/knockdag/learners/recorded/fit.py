@@ -67,7 +67,7 @@ class Fit:
     @property
     def has_false_slopes(self) -> bool:
         """Whether more links are confounded or biased than chance would make so."""
-        return np.count_nonzero(self.roles > Role.CAUSE) > 0.005 * len(self.roles)
+        return int((self.roles > Role.CAUSE).sum()) > 0.005 * len(self.roles)
 
     def equations(self, values: np.ndarray) -> sparse.csr_array:
         """One value for each candidate, as measured targets × sources."""

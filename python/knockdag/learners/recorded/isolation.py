@@ -168,8 +168,7 @@ def unmoved_nodes(shifts: Shifts, alpha: float) -> np.ndarray:
     acted[quiet] = (
         np.abs(shifts.lever_z[measured[quiet]]) > max(shifts.threshold(alpha), CLEAR)
     ).any(axis=1)
-    unmoved = shifts.targeted.any(axis=1)
-    unmoved[shifts.nmeasured :] = False
+    unmoved = np.isin(np.arange(shifts.nnodes), source)
     unmoved[source[acted]] = False
     # A node that was set is constant, which shows even in two rows.
     moments = shifts.screen.moments()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
@@ -10,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from knockdag.changes import ChangeTest
+from knockdag.learners.active import judge_screen
 from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.equations import Equations
 from knockdag.learners.recorded.misfit import Misfit
@@ -97,35 +97,37 @@ def learn(
     alpha, threads = probability("alpha", alpha), thread_count(threads)
     bootstrap, rng = whole_number("bootstrap", bootstrap, 0), generator(seed)
     screen = read_screen(data, targets, threads=threads, progress=progress, **reading)
-    options = {"alpha": alpha, "test": test, "known": list(known), "forbidden": list(forbidden)}
+    if not screen.nodes or not screen.sizes().any():
+        raise InputError("the screen holds no values; give at least one variable and some rows")
+    known, forbidden = list(known), list(forbidden)
     if bootstrap:
         check_resampling(screen)
-    if evidence == "interventions":
-        from knockdag.learners.active import judge_screen
 
-        fit = functools.partial(judge_screen, threads=threads, **options)
-        found = fit(screen)
-    else:
-        fit = functools.partial(_fit, threads=threads, progress=False, **options)
-        found = fit(screen, progress=progress)
+    def fit(screen: Screen, progress: bool | None = False) -> Discovery:
+        if evidence == "interventions":
+            return judge_screen(
+                screen, alpha=alpha, test=test, known=known, forbidden=forbidden, threads=threads
+            )
+        index = NodeIndex(screen.nodes + screen.unmeasured)
+        priors = _priors(index, len(screen.nodes), known, forbidden)
+        return _fit(screen, alpha, test, priors, threads, progress)
+
+    found = fit(screen, progress)
     return with_stability(found, screen, fit, bootstrap, rng, progress) if bootstrap else found
 
 
 def _fit(
     screen: Screen,
-    *,
     alpha: float,
     test: ChangeTest,
-    known: list[Arc],
-    forbidden: list[Arc],
+    priors: Priors,
     threads: int,
     progress: bool | None,
 ) -> Discovery:
-    index = NodeIndex(screen.nodes + screen.unmeasured)
-    priors = _priors(index, len(screen.nodes), known, forbidden)
+    nnodes, nregimes = len(screen.nodes) + len(screen.unmeasured), len(screen.regimes)
     require_memory(
-        8 * len(index) * (4 * len(index) + 20 * len(screen.regimes)),
-        f"learning {len(index):,} nodes from {len(screen.regimes):,} regimes",
+        8 * nnodes * (4 * nnodes + 16 * nregimes),
+        f"learning {nnodes:,} nodes from {nregimes:,} regimes",
         "choose fewer with variables=",
     )
     with progress_bar("Learning", "stages", 4, progress) as bar:
@@ -152,7 +154,9 @@ def _equations(problem: Problem, weights: np.ndarray, misfit: Misfit) -> Equatio
     return Equations(problem, OrderSearch(problem, weights, misfit).run(), misfit)
 
 
-def _priors(index: NodeIndex, nmeasured: int, known: list[Arc], forbidden: list[Arc]) -> Priors:
+def _priors(
+    index: NodeIndex, nmeasured: int, known: Iterable[Arc], forbidden: Iterable[Arc]
+) -> Priors:
     required, banned = Priors.of(index, known, forbidden)
     counts, nodes = np.bincount(required[:, 1], minlength=len(index)), tuple(index)
     if counts[nmeasured:].any():

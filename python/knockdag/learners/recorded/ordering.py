@@ -44,7 +44,8 @@ class OrderSearch:
         between = np.ascontiguousarray(centred.T) * np.sqrt(weights)[:, None]
         total = between.T @ between
         total += problem.scatter.pooled
-        own = as_lists(*np.nonzero(shifts.targeted[: shifts.nmeasured]), shifts.nmeasured)
+        node, regime = np.nonzero(shifts.targeted[: shifts.nmeasured])
+        own = as_lists(node, regime, shifts.nmeasured)
         self.pooled = total, between, weights, own
         # Regimes that drift also differ in their covariances, which would sway the directions.
         # One scatter for all nodes gives equivalent graphs the same score within regimes.
@@ -69,7 +70,7 @@ class OrderSearch:
             if exact:
                 break
             source, target = self._propose(rank, price)
-            exact = np.count_nonzero(candidates.find(source, target) < 0) <= 0.1 * len(chosen)
+            exact = int((candidates.find(source, target) < 0).sum()) <= 0.1 * len(chosen)
             proposed = np.concatenate([(source, target), _near_triangles(chosen)], axis=1)
             candidates = self._widened(candidates, chosen, *proposed)
         if nmeasured <= _ALL_PAIRS_UP_TO:
@@ -107,7 +108,7 @@ class OrderSearch:
 
     def _first_candidates(self, rank: np.ndarray) -> Candidates:
         shifts = self.problem.shifts
-        empty = Candidates(*self.problem.known.T, rank, shifts.nmeasured)
+        empty = Candidates.of(self.problem.known, rank, shifts.nmeasured)
         if shifts.nmeasured <= _ALL_PAIRS_UP_TO:
             pairs = np.nonzero(~np.eye(shifts.nmeasured, dtype=bool))
             empty = empty.plus(*pairs)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from knockdag.learners.priors import among
 from knockdag.learners.recorded.candidates import Candidates
 from knockdag.learners.recorded.columns import Evidence, pair_table
 from knockdag.learners.recorded.equations import Equations
@@ -72,14 +73,16 @@ class Verdicts:
             shifts
         )
         wider = shifts.changes.shape_z[levers.row] > threshold
-        lever, target = np.nonzero(wider & (np.abs(shifts.lever_z) <= threshold))
-        free = ~shifts.targeted[target, levers.moved[lever]]
-        lever, target = lever[free], target[free]
+        changed = np.abs(shifts.lever_z) > threshold
+        free = ~shifts.targeted[: shifts.nmeasured].T[levers.moved]
+        lever, target = np.nonzero(wider & free & ~changed)
+        ends = np.column_stack([levers.source[lever], target])
         alone = self._isolation.routes(self.arcs)[lever, target] == 0
-        source, layout = levers.source[lever], (self.arcs.rank, shifts.nmeasured)
-        return Candidates(source, target, *layout), Candidates(
-            source[alone], target[alone], *layout
-        )
+        # A route that carries a change of mean in another regime accounts for this change too.
+        lever, target = np.nonzero(changed)
+        accounted = among(ends[:, 0], ends[:, 1], np.column_stack([levers.source[lever], target]))
+        layout = self.arcs.rank, shifts.nmeasured
+        return Candidates.of(ends[alone | ~accounted], *layout), Candidates.of(ends[alone], *layout)
 
     @property
     def units(self) -> np.ndarray:
@@ -177,7 +180,7 @@ class Verdicts:
             inert=np.pad(shifts.constant | noiseless, sources_only) & ~shifts.targeted.any(axis=1),
             placed=np.pad(ample & ~noiseless, sources_only),
             spread_changes=self._spread_changes,
-            forbidden=Candidates(*self.problem.forbidden.T, equations.rank, shifts.nmeasured),
+            forbidden=Candidates.of(self.problem.forbidden, equations.rank, shifts.nmeasured),
             price=equations.price,
             change_odds=self.change_odds,
         )
