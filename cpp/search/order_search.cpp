@@ -150,7 +150,7 @@ class OrderSearch {
         links.begin(), links.end(), [&](const Link& link) { return before(link.other, node); });
     double best = -kProgress;
     Node destination = place_[node];
-    const auto walk = [&](auto first, auto last, double sign) {
+    const auto walk = [&](auto first, const auto& last, double sign) {
       CandidateSet allowed = allowed_[node];
       Family own = families_[node];
       double others = 0;

@@ -71,6 +71,8 @@ def test_independent_sparse_counts_give_no_arcs():
     rates = rng.uniform(0.005, 0.3, 100)
     found = [kd.learn(rng.poisson(rates, (2500, 100)), targets) for _ in range(10)]
     assert sum(bool(one.arcs) for one in found) <= 1
+    pvalues = np.concatenate([one.to_frame(all_pairs=True).pvalue.dropna() for one in found[:4]])
+    assert 0.002 < (pvalues < 0.005).mean() < 0.007
 
 
 def test_light_tunnel(shared_data):

@@ -136,7 +136,11 @@ def test_one_row_for_each_regime(screen_of):
 def test_controls_alone_leave_a_chain_undirected(screen_of):
     found = kd.learn(*screen_of(CHAIN, 1000, []))
     assert found.arcs == {(0, 1), (1, 0), (1, 2), (2, 1)}
-    assert set(found.to_frame().status) == {"undirected"}
+    frame = found.to_frame().set_index(["source", "target"])
+    assert set(frame.status) == {"undirected"}
+    slopes = frame.effect[[(0, 1), (1, 0)]]
+    assert (slopes > 0).all()
+    assert (frame.low < frame.high).all()
 
 
 @pytest.mark.parametrize("nsamples", [1, 2, 30])

@@ -26,6 +26,8 @@ class UnfittedPairs:
     weights: np.ndarray
     residuals: np.ndarray
     noise: np.ndarray
+    skewness: np.ndarray
+    nrows: float
     units: np.ndarray
     inert: np.ndarray  # The nodes that never vary of their own accord, so cannot be tested.
     placed: np.ndarray  # The nodes whose own regressions could tell where in the order they go.
@@ -36,18 +38,20 @@ class UnfittedPairs:
 
     def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
         measured = target < len(self.noise)
-        effect, stderr = np.full((2, len(source)), np.nan)
+        estimates = np.full((3, len(source)), np.nan)
         order = np.flatnonzero(measured)[np.argsort(target[measured], kind="stable")]
         nodes, starts = np.unique(target[order], return_index=True)
-        squares = self.signal.power(2)
+        powers = self.signal.power(2), self.signal.power(3)
         for node, places in zip(nodes.tolist(), np.split(order, starts[1:]), strict=False):
-            effect[places], stderr[places] = self._tests(node, squares)[:, source[places]]
+            estimates[:, places] = self._tests(node, *powers)[:, source[places]]
+        effect, stderr, skewness = estimates
+        normal = _normalised(effect / stderr, skewness)
 
         earlier = self.rank[source] < self.rank[target]
         powerful = stderr * np.sqrt(self.price) < NOTABLE
         evidence = np.where(~earlier & self.placed[source], Evidence.ORDER, Evidence.NO_POWER)
         evidence[powerful] = Evidence.NO_EFFECT
-        z = np.nan_to_num(effect / stderr)
+        z = np.nan_to_num(normal)
         evidence[z**2 > 2 * self.price] = Evidence.UNEXPLAINED
         evidence[self.inert[source]] = Evidence.NO_POWER
         evidence[self.spread_changes.find(source, target) >= 0] = Evidence.SPREAD
@@ -65,13 +69,13 @@ class UnfittedPairs:
             selected=np.zeros(len(source), dtype=bool),
             status=np.where(absent, Status.ABSENT, Status.UNRESOLVED),
             estimates=(effect, stderr),
-            z=effect / stderr,
+            z=normal,
             log_odds=log_odds,
             evidence=evidence,
         )
 
-    def _tests(self, node: int, squares: sparse.csr_array) -> np.ndarray:
-        """The effect of each node on this one, and its standard error."""
+    def _tests(self, node: int, squares: sparse.csr_array, cubes: sparse.csr_array) -> np.ndarray:
+        """The effect of each node on this one, with its standard error and skewness."""
         offsets, sources = self.terms.lists
         terms, weights = sources[offsets[node] : offsets[node + 1]], self.weights[node]
         columns = np.vstack([self.signal[terms].toarray(), self.residuals[node]])
@@ -91,4 +95,13 @@ class UnfittedPairs:
         inverse = np.linalg.pinv(cross[terms], hermitian=True)
         left = whole - np.einsum("is,is->i", cross @ inverse, cross)
         left[left <= 1e-9 * whole + 1e-100] = np.nan
-        return np.array([shared / left, np.sqrt(self.noise[node] / left)])
+        third = (self.within.diagonal() * earlier) ** 1.5 * self.skewness / np.sqrt(self.nrows)
+        skewness = self.skewness[node] * (third + cubes @ weights) / whole.clip(1e-100) ** 1.5
+        return np.array([shared / left, np.sqrt(self.noise[node] / left), skewness])
+
+
+def _normalised(z: np.ndarray, skewness: np.ndarray) -> np.ndarray:
+    """Pulls in the long tail of a skewed statistic, as Wilson and Hilferty did a gamma's."""
+    towards = np.maximum(skewness * np.sign(z), 1e-6)
+    size = 6 / towards * (np.cbrt(1 + towards * np.abs(z) / 2) - 1) + towards / 6
+    return np.copysign(np.minimum(size, np.abs(z)), z)

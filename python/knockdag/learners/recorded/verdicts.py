@@ -20,6 +20,7 @@ from knockdag.learners.recorded.unreplicated import odds_from_changes
 from knockdag.results import PairTable, Status
 
 _REFUTED = 6.0  # A squared z-score.
+_DOUBTFUL = -3.0  # The log-odds above which a rejected pair stays open.
 _UNKNOWN_STDERR = 1e4
 _NO_NOISE = 1e-8
 
@@ -89,61 +90,56 @@ class Verdicts:
         return np.append(self.shifts.unit, np.ones(self.shifts.nnodes - self.shifts.nmeasured))
 
     def table(self) -> PairTable:
-        equations, candidates, levers = self.equations, self.candidates, self.shifts.levers
+        equations, fit, candidates = self.equations, self.equations.fit, self.candidates
         either_way = self.undirected | (self.unchecked & ~self._has_direction)
         turned = candidates[either_way]
         listed = candidates.plus(turned.target, turned.source)
         listed = listed.plus(self._spread_only.source, self._spread_only.target)
         listed = listed[~listed.among(self.problem.forbidden)]
+        # Each pair reads its evidence from its candidate or, with no direction, from the reverse.
         forward = candidates.find(listed.source, listed.target)
         backward = candidates.find(listed.target, listed.source)
-
-        def laid_out(values: np.ndarray, fill: float = 0) -> np.ndarray:
-            return listed.carried(values, candidates, fill)
-
-        def both_ways(mask: np.ndarray) -> np.ndarray:
-            return laid_out(mask) | np.append(mask, False)[backward]
-
-        undirected = both_ways(self.undirected)
-        unchecked = laid_out(self.unchecked) | both_ways(self.unchecked & either_way)
-        selected = laid_out(self.selected) | undirected
-        spread = self._spread_changes.find(listed.source, listed.target) >= 0
-        tests = self._isolation.tests(listed, listed[selected | unchecked])
-        direct = selected & (np.abs(tests.z) > CLEAR) & ~undirected
-        removed = laid_out(self._removed)
-        stderr = laid_out(
-            np.where(equations.stderr < _UNKNOWN_STDERR, equations.stderr, np.nan), np.nan
+        mirrored = (
+            np.append(either_way, False)[backward] & ~np.append(self.selected, False)[forward]
         )
-        effect = np.where(np.isnan(stderr), np.nan, laid_out(equations.fit.effect))
-        log_odds = laid_out(equations.log_odds, -equations.price / 4)
-        mirrored = (undirected | unchecked) & (forward < 0)
-        log_odds[mirrored] = equations.log_odds[backward[mirrored]]
-        z = effect / stderr
-        z[mirrored] = (equations.fit.effect / equations.stderr)[backward[mirrored]]
-        if self.change_odds is not None:
-            odds = self.change_odds[listed.source, listed.target]
-            log_odds = np.where(np.isnan(odds) | laid_out(self._known), log_odds, odds)
-        log_odds = np.where(selected, np.maximum(log_odds, 1e-3), np.minimum(log_odds, -1e-3))
-        imposed = np.isposinf(log_odds) & ~laid_out(self._known)
-        log_odds[imposed] = np.fmax(np.fmax(z**2, tests.z**2) - equations.price, 1)[imposed] / 2
+        place = np.where(mirrored, backward, forward)
 
-        is_cause = laid_out(equations.fit.roles == Role.CAUSE) & laid_out(equations.fit.is_link)
+        def of(values: np.ndarray, fill: float = 0) -> np.ndarray:
+            return np.append(values, np.array(fill, values.dtype))[place]
+
+        selected, undirected, unchecked = of(self.selected), of(self.undirected), of(self.unchecked)
+        tests = self._isolation.tests(listed, listed[selected | unchecked])
+        direct, removed = selected & (np.abs(tests.z) > CLEAR) & ~undirected, of(self._removed)
+        decided = (direct | removed) & (tests.lever >= 0)
+
+        known_size = equations.stderr < _UNKNOWN_STDERR
+        effect, stderr = (
+            of(np.where(known_size, x, np.nan), np.nan) for x in (fit.effect, equations.stderr)
+        )
+        z = effect / stderr
+        # The slopes of a pair, one each way, multiply to its squared partial correlation.
+        df = equations.links.within.df + len(self.shifts.regimes)
+        turn = 1 / (effect**2 + stderr**2 * of(df[candidates.target]))
+        effect, stderr = (np.where(mirrored, x * turn, x) for x in (effect, stderr))
+        z = np.where(decided & (removed | ~of(fit.is_link)), tests.z, z)
+        log_odds = self._log_odds(listed, of(equations.log_odds, -equations.price / 4), z, selected)
+
         has_rows = self.problem.scatter.has_rows
-        checked = laid_out(equations.refutation < -_REFUTED)
-        erratic = equations.fit.effect**2 > equations.price * equations.fit.stderr**2
+        from_rows = selected & of((fit.roles == Role.CAUSE) & fit.is_link) & has_rows
+        erratic = of(fit.is_link & (fit.effect**2 > equations.price * fit.stderr**2))
+        spread = self._spread_changes.find(listed.source, listed.target) >= 0
         cases = [
             (direct, Status.DIRECT, Evidence.ISOLATED),
-            (laid_out(self._known), Status.INFERRED, Evidence.KNOWN),
+            (of(self._known), Status.INFERRED, Evidence.KNOWN),
             (undirected, Status.UNDIRECTED, Evidence.WITHIN if has_rows else Evidence.BETWEEN),
-            (selected & is_cause & has_rows & checked, Status.INFERRED, Evidence.BOTH),
-            (selected & is_cause & has_rows, Status.INFERRED, Evidence.WITHIN),
+            (from_rows & of(equations.refutation < -_REFUTED), Status.INFERRED, Evidence.BOTH),
+            (from_rows, Status.INFERRED, Evidence.WITHIN),
             (selected, Status.INFERRED, Evidence.BETWEEN),
             (spread, Status.UNRESOLVED, Evidence.SPREAD),
             (removed, Status.ABSENT, Evidence.REFUTED),
             (unchecked, Status.UNRESOLVED, Evidence.UNCHECKED),
-            (laid_out(self.refuted), Status.ABSENT, Evidence.CONFOUNDED),
-            (laid_out(equations.fit.is_link & erratic), Status.UNRESOLVED, Evidence.NO_POWER),
-            (log_odds > -CLEAR, Status.UNRESOLVED, Evidence.NO_POWER),
+            (of(self.refuted), Status.ABSENT, Evidence.CONFOUNDED),
+            (erratic | (log_odds > _DOUBTFUL), Status.UNRESOLVED, Evidence.NO_POWER),
         ]
         masks, statuses, kinds = zip(*cases, strict=True)
         table = pair_table(
@@ -156,17 +152,29 @@ class Verdicts:
             log_odds=log_odds,
             evidence=np.select(masks, kinds, Evidence.NO_EFFECT),
         )
-        decided = (direct | removed) & (tests.lever >= 0)
-        bases, numbers = np.unique(levers.base[tests.lever[decided]], return_inverse=True)
-        held = np.full(len(listed), -1)
-        held[decided] = numbers
-        held_sets = [self.shifts.regimes[base].targets for base in bases]
-        return replace(table, held=held, held_sets=held_sets)
+        held, bases = np.full(len(listed), -1), self.shifts.levers.base[tests.lever[decided]]
+        bases, held[decided] = np.unique(bases, return_inverse=True)
+        return replace(table, held=held, held_sets=[self.shifts.regimes[b].targets for b in bases])
+
+    def _log_odds(
+        self, listed: Candidates, fitted: np.ndarray, z: np.ndarray, selected: np.ndarray
+    ) -> np.ndarray:
+        """Finite, and positive exactly for the selected pairs; infinite only if known."""
+        by_test = np.fmax(z**2 - self.equations.price, 1) / 2
+        odds = np.where(
+            np.isinf(fitted), np.where(selected, by_test, -self.equations.price / 2), fitted
+        )
+        if self.change_odds is not None:
+            from_changes = self.change_odds[listed.source, listed.target]
+            odds = np.where(np.isnan(from_changes), odds, from_changes)
+        odds[listed.among(self.problem.known)] = np.inf
+        return np.where(selected, np.maximum(odds, 1e-3), np.minimum(odds, -1e-3))
 
     def other_pairs(self) -> UnfittedPairs:
         equations, shifts = self.equations, self.shifts
         ample = equations.links.within.df * NOTABLE**2 > equations.price
         noiseless = equations.fit.noise < _NO_NOISE
+        largest = shifts.screen.moments([int(shifts.screen.sizes().argmax())])
         sources_only = (0, shifts.nnodes - shifts.nmeasured)
         return UnfittedPairs(
             rank=equations.rank,
@@ -176,6 +184,8 @@ class Verdicts:
             weights=equations.means.weights,
             residuals=equations.fit.residuals,
             noise=equations.fit.noise,
+            skewness=np.pad(largest.skewness[0], sources_only),
+            nrows=max(self.problem.scatter.df.max(), 1),
             units=self.units,
             inert=np.pad(shifts.constant | noiseless, sources_only) & ~shifts.targeted.any(axis=1),
             placed=np.pad(ample & ~noiseless, sources_only),
