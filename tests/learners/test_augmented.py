@@ -152,3 +152,12 @@ def test_sparse_tables_are_read_and_misaligned_frames_refused():
         kd.augmented(data.assign(site="x"), indicators)
     with pytest.raises(kd.InputError, match="indicators is not an array"):
         kd.augmented(data, [["pill"], []] * 250)
+
+
+def test_false_links_stay_rare_where_half_of_the_nodes_have_no_indicator():
+    wrong = 0
+    for seed in range(150):
+        model = kd.systems.erdos_renyi(10, 20, seed=[7, seed])
+        found = kd.augmented(*kd.theory.augment(model, targets=range(5)).sample(5000, seed=seed))
+        wrong += bool(kd.compare(found, model).extra)
+    assert wrong <= 0.05 * 150

@@ -19,8 +19,9 @@ EVIDENCE = (
     "a dependence given all other nodes, which no arc accounts for",
     "a partial correlation with an indicator, and a regression that confirms the loop it closes",
     "a partial correlation with an indicator, for which a hidden cause may account",
+    "a dependence that vanishes given one more node",
 )
-BY_INDICATOR, BY_INDEPENDENCE, BY_REGRESSION, UNEXPLAINED, ON_LOOP, CONFOUNDED = range(
+BY_INDICATOR, BY_INDEPENDENCE, BY_REGRESSION, UNEXPLAINED, ON_LOOP, CONFOUNDED, RIVALLED = range(
     len(EVIDENCE)
 )
 

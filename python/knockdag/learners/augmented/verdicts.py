@@ -13,6 +13,7 @@ from knockdag.learners.augmented import partial
 from knockdag.learners.augmented.families import Family, Fit
 from knockdag.learners.augmented.joint import Joint
 from knockdag.learners.augmented.partial import PartialTests
+from knockdag.learners.augmented.rivals import stand_ins
 from knockdag.results import PairTable, Status
 from knockdag.results.acyclic import closing_arcs
 
@@ -114,11 +115,12 @@ class Verdicts:
         """A node's neighbours are among those that it depends on given all the others."""
         indicated, others = self._tests.indicated, np.flatnonzero(~self._tests.indicated)
         known, count = sparse.csr_array(self.selected, dtype=float), self._dependent.sum()
-        doubtful = np.zeros_like(self.selected)
+        doubtful, rivalled = np.zeros((2, *self.selected.shape), bool)
         married = (known @ known.T).toarray() > 0  # A common child can cancel a dependence.
         for node in others.tolist():
             candidates = self._dependent[:, node] | married[node]
-            candidates[breadth_first_order(known, node, return_predecessors=False)] = False
+            below = breadth_first_order(known, node, return_predecessors=False)
+            candidates[below] = False
             self.evidence[candidates, node] = partial.BY_INDEPENDENCE
             for other in np.flatnonzero(candidates & indicated).tolist():
                 # This removes the descendants that no known path leads to.
@@ -133,12 +135,17 @@ class Verdicts:
             subsets, complete = _subsets(~indicated[members])
             significant = self._is_significant(self._family(node, members).fit(subsets), count)
             neighbours = members[(significant | ~subsets).all(axis=0)]
+            idle = stand_ins(self._joint.correlation, self._tests, node, neighbours, below)
+            rivalled[neighbours[idle], node] = True
             self._accept(neighbours, node, Status.INFERRED, partial.BY_INDEPENDENCE)
             doubtful[neighbours, node] = not complete
         among = np.ix_(others, others)
         self.selected[among] &= self.selected[among].T
         self.status[among] = Status.UNDIRECTED * self.selected[among]
         self.status[self.selected & (doubtful | doubtful.T)] = Status.UNRESOLVED
+        rivalled = (rivalled | rivalled.T) & self.selected
+        self.selected[rivalled] = False
+        self.status[rivalled], self.evidence[rivalled] = Status.UNRESOLVED, partial.RIVALLED
         for node in others[~self.selected[among].any(axis=0)]:
             self._estimate(node)
 
