@@ -161,3 +161,9 @@ def test_false_links_stay_rare_where_half_of_the_nodes_have_no_indicator():
         found = kd.augmented(*kd.theory.augment(model, targets=range(5)).sample(5000, seed=seed))
         wrong += bool(kd.compare(found, model).extra)
     assert wrong <= 0.05 * 150
+
+
+def test_a_labelled_covariance_says_which_nodes_have_indicators():
+    model = kd.LinearModel(np.eye(3, k=1), nodes=["a", "b", "c"])
+    found = kd.augmented(covariance=kd.theory.augment(model, targets=["b"]).covariance())
+    assert (found.nodes, found.arcs) == (model.nodes, model.arcs)

@@ -87,3 +87,8 @@ def test_matrices_follow_the_column_order_of_causaldag():
         assert kd.compare(model.weight_mat, model).shd == 0
         assert kd.theory.indistinguishable(model.weight_mat, model, 3)
         assert kd.compare(model, cd.DAG(arcs=model.arcs).to_amat()).shd == 0
+
+
+def test_a_table_of_all_pairs_counts_only_its_arcs():
+    found = kd.kric(kd.theory.hesslow(), exact=True)
+    assert kd.compare(found.to_frame(all_pairs=True), found).shd == 0

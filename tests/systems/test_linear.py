@@ -179,3 +179,12 @@ def test_too_many_rows_are_refused():
 def test_the_core_checks_its_arguments(first_term, parents, order):
     with pytest.raises(ValueError, match=r"order|range|offsets"):
         _core.Equations(first_term, parents, [1.0], np.ones((2, 3)), order)
+
+
+def test_pandas_labels_that_do_not_fit_are_refused():
+    import pandas as pd
+
+    with pytest.raises(InputError, match="'a', 'c' among its rows or its columns"):
+        LinearModel(pd.DataFrame(np.eye(2, k=1), index=["b", "c"], columns=["a", "b"]))
+    with pytest.raises(InputError, match="unknown node 'c'"):
+        LinearModel(np.eye(2, k=1), pd.Series({"b": 1, "c": 2}), nodes=["a", "b"])

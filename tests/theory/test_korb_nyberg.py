@@ -198,3 +198,16 @@ def test_wrights_rules_give_the_correlations():
         assert sum(theory.wright_paths(model, *pair).values()) == pytest.approx(expected[pair])
     with pytest.raises(kd.InputError, match="parents of 'b' would explain 4 times"):
         theory.implied_correlations({("a", "b"): 2})
+
+
+def test_wrights_rules_take_a_model_as_well_as_its_coefficients():
+    model = theory.hesslow()
+    expected = theory.implied_correlations(theory.path_coefficients(model), nodes=model.nodes)
+    assert theory.implied_correlations(model.to_gauss_dag()).equals(expected)
+
+
+def test_an_indicator_needs_a_free_label_and_targets_a_list():
+    with pytest.raises(kd.InputError, match="'I_a', which is taken"):
+        theory.augment(kd.LinearModel(np.eye(2, k=1), nodes=["a", "I_a"]))
+    with pytest.raises(kd.InputError, match="targets is 'pill'"):
+        theory.augment(theory.hesslow(), targets="pill")

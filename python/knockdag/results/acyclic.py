@@ -31,7 +31,7 @@ def acyclic_arcs(arcs: PairTable, nodes: Sequence[Node], undirected: str) -> Pai
     losses = []
     if len(closing):
         names = _named(arcs.take(closing), nodes, "->")
-        losses.append(f"to break feedback loops, their weakest arcs were dropped: {names}")
+        losses.append(f"to break loops, their weakest arcs were dropped: {names}")
     if undirected == "orient" and open_pair.any():
         rank = _extension_order(arcs, kept, open_pair, len(nodes))
         kept |= open_pair & (rank[arcs.source] < rank[arcs.target])

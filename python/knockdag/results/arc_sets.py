@@ -92,6 +92,8 @@ def _from_frame(frame: Any, name: str) -> _Graph:
             f"{name} has the columns {listed(frame.columns)}; give the columns 'source' and "
             "'target', or the same labels on rows and columns"
         )
+    if "arc" in frame.columns and frame["arc"].dtype == bool:  # A table of all pairs.
+        frame = frame[frame["arc"]]
     return _Graph(None, _arcs(zip(frame["source"], frame["target"], strict=True), name))
 
 

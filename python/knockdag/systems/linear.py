@@ -90,6 +90,11 @@ class LinearModel(System):
         >>> LinearModel.from_arcs({("a", "b"): 0.5, ("b", "c"): -1})
         <LinearModel: 3 nodes, 2 arcs>
         """
+        if not isinstance(weights, Mapping):
+            raise InputError(
+                f"weights is a {type(weights).__name__}; give a dict from (source, target) pairs "
+                "to numbers"
+            )
         if nodes is None:
             pairs = (arc for arc in weights if isinstance(arc, tuple))
             nodes = dict.fromkeys(node for arc in pairs for node in arc)

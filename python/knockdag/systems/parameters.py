@@ -22,10 +22,21 @@ def real_array(name: str, values: Any) -> Any:
         raise InputError(f"{name} is not an array of real numbers; give numbers only") from error
 
 
+def _is_numbered(labels: Any) -> bool:
+    """Whether these are the labels that pandas gives where there are none."""
+    return list(labels) == list(range(len(labels)))
+
+
 def weight_matrix(weights: Any, nodes: Iterable[Node] | None) -> tuple[NodeIndex, sparse.csr_array]:
     """The labels, and a read-only sparse copy of the weights that stores no zeros."""
     if hasattr(weights, "columns"):
         nodes = list(weights.columns if nodes is None else nodes)
+        odd = set(weights.index) ^ set(weights.columns)
+        if odd and not (_is_numbered(weights.index) or _is_numbered(weights.columns)):
+            raise InputError(
+                f"weights has {listed(sorted(odd, key=str))} among its rows or its columns but "
+                "not both; label both with the nodes"
+            )
         if set(weights.index) == set(weights.columns) == set(NodeIndex(nodes)):
             weights = weights.loc[nodes, nodes]
     matrix = real_array("weights", weights)
@@ -58,7 +69,8 @@ def weight_matrix(weights: Any, nodes: Iterable[Node] | None) -> tuple[NodeIndex
 def per_node(name: str, values: Any, index: NodeIndex, least: float = -np.inf) -> np.ndarray:
     """A read-only number for each node, from one number, a sequence or a mapping by label."""
     if isinstance(values, Mapping) or (
-        hasattr(values, "keys") and set(values.keys()) == set(index)
+        hasattr(values, "keys")
+        and (set(values.keys()) == set(index) or not _is_numbered(values.keys()))
     ):
         by_position = {index[node]: value for node, value in values.items()}
         if missing := [node for node, position in index.items() if position not in by_position]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from knockdag.learners.augmented.joint import indicator
 from knockdag.support import causaldag
 from knockdag.support.checks import InputError, probability, whole_number
 from knockdag.support.labels import Arc, Node, NodeIndex
@@ -22,11 +24,6 @@ from knockdag.theory.inputs import arcs_of, frame, noisy_model, structure
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def indicator(node: Node) -> str:
-    """The label of a node's intervention variable."""
-    return f"I_{node}"
 
 
 def hesslow() -> LinearModel:
@@ -192,8 +189,15 @@ def augment(
         graph = structure(model)
         model = model_on(arcs_of(graph), nodes=sorted_labels(graph.nodes), seed=seed)
     model = noisy_model(model)
+    if isinstance(targets, str) or not isinstance(targets, Iterable | None):
+        raise InputError(f"targets is {targets!r}; give a list of nodes")
     chosen = NodeIndex(model.nodes if targets is None else targets)
-    NodeIndex([*model.nodes, *map(indicator, chosen)])  # An indicator's label must be a new one.
+    uses = Counter([*model.nodes, *map(indicator, chosen)])
+    if taken := [node for node in chosen if uses[indicator(node)] > 1]:
+        raise InputError(
+            f"the indicator of {taken[0]!r} needs the label {indicator(taken[0])!r}, which is "
+            "taken; rename a node"
+        )
     noise_sd = model.noise_sd[[model.index[node] for node in chosen]]
     if rate is None:
         rate = 1 / (max(len(chosen), 1) + 1) if one_at_a_time else 0.5

@@ -46,14 +46,17 @@ def path_coefficients(model: Any) -> dict[Arc, float]:
     return {(i, j): weight * sd[i] / sd[j] for (i, j), weight in model.arc_weights.items()}
 
 
-def implied_correlations(
-    coefficients: Mapping[Arc, float], *, nodes: Iterable[Node] | None = None
-) -> pd.DataFrame:
+def implied_correlations(coefficients: Any, *, nodes: Iterable[Node] | None = None) -> pd.DataFrame:
     """The correlations that path coefficients imply by Wright's rules.
+
+    `coefficients` is a dict by arc, as from `path_coefficients`, or a model whose own are taken.
 
     >>> float(implied_correlations({("a", "b"): 0.5, ("a", "c"): 0.4}).loc["b", "c"])
     0.2
     """
+    if not isinstance(coefficients, Mapping):
+        given = linear_model(coefficients)
+        coefficients, nodes = path_coefficients(given), given.nodes if nodes is None else nodes
     model = LinearModel.from_arcs(coefficients, nodes=nodes)
     size, columns = len(model.nodes), model.weights.tocsc()
     require_memory(8 * size**2, f"the correlations of {size:,} nodes", "use a smaller model")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,11 @@ from knockdag.systems.parameters import real_array
 
 _SPARE_ROWS = 10
 _ROWS_PER_STRIP = 256
+
+
+def indicator(node: Node) -> str:
+    """The label of a node's intervention variable."""
+    return f"I_{node}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +97,8 @@ def joint_of_covariance(
     nsamples: int | None,
 ) -> Joint:
     matrix = real_array("covariance", covariance)
+    if targets is None and nodes is None and hasattr(covariance, "columns"):
+        targets = _labelled_targets(list(covariance.columns))
     size, targets = len(matrix) if matrix.ndim else 0, None if targets is None else list(targets)
     nnodes = size // 2 if targets is None else size - len(targets)
     if nodes is None:
@@ -114,6 +122,13 @@ def joint_of_covariance(
     if abs(correlation - correlation.T).max() > 1e-6:
         raise InputError("covariance is not symmetric; give a covariance matrix")
     return Joint(tuple(index), positions, correlation, sd, nsamples or np.inf)
+
+
+def _labelled_targets(labels: list[Node]) -> list[Node] | None:
+    """The targets, if the last labels are those of indicators of the others."""
+    target_of = {indicator(label): label for label in labels}
+    last = list(itertools.takewhile(target_of.__contains__, reversed(labels)))
+    return [target_of[label] for label in reversed(last)] or None
 
 
 def _indicator_columns(

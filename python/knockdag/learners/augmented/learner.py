@@ -47,7 +47,8 @@ def augmented(
         The labels; by default the DataFrame's, or 0, 1, 2, ...
     covariance, targets, nsamples
         In place of rows: the covariance matrix of the nodes followed by the indicators of
-        `targets` (by default, of all nodes). It is taken as exact unless `nsamples` is given.
+        `targets`: by default, the nodes with a column `I_node`, or else all. It is taken as exact
+        unless `nsamples` is given.
 
     Raises
     ------
