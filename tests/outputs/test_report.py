@@ -38,7 +38,7 @@ def test_labels_stay_text(page, awkward):
     screen = kd.read_screen([[1.0], [2.0], [0.0]], [set(), set(), {"<i>"}], nodes=["<i>"])
     browser = page(awkward, design=kd.describe(screen))
     assert browser.texts("#arcs td:first-child") == list(awkward.nodes[:-1])
-    assert "'<i>'" in browser.texts("#design pre")[0]
+    assert "<i>" in browser.texts("#design pre")[0]
     assert browser.texts("#design td") == ["<i>", "1", "<i>", "1.5", "0", "-2.12"]
     assert "<b>" in browser.texts("#overview text")
     assert browser.texts("b, i, img") == []

@@ -80,7 +80,7 @@ def test_a_result_is_frozen_even_after_pickling(found):
 
 def test_the_weakest_arc_of_a_loop_is_dropped_and_named():
     loop = discovery("abcd", dict.fromkeys(map(tuple, ["bc", "ab", "ca", "cd"]), "direct"))
-    with pytest.warns(DroppedArcsWarning, match="feedback.*: c -> a\\."):
+    with pytest.warns(DroppedArcsWarning, match="loops.*: c -> a\\."):
         kept = acyclic_arcs(loop.arc_table, loop.nodes, "drop")
     assert len(kept) == 3
 

@@ -103,7 +103,7 @@ def test_nodes_that_cannot_be_set_leave_pairs_open_but_none_wrong():
 
 def test_a_mediator_that_cannot_be_set_is_cut_off_upstream():
     model = kd.LinearModel.from_arcs({("a", "b"): 1, ("b", "m"): 1, ("m", "c"): 1, ("a", "d"): 1})
-    found = kd.kric(model, 2, exact=True, allowed="a b c d".split())
+    found = kd.kric(model, 2, exact=True, allowed=["a", "b", "c", "d"])
     assert {("a", "b"), ("a", "d"), ("b", "m")} <= arcs_with(found, "direct")
     assert ("a", "c") not in found.arcs
     assert {("b", "c"), ("m", "c")} <= arcs_with(found, "unresolved")

@@ -122,3 +122,19 @@ def test_bad_arguments_are_named(options, named):
 def test_exact_means_need_a_linear_model():
     with pytest.raises(kd.InputError, match="population means"):
         kd.kric(lambda do, nsamples: None, 2, nodes=["a"], exact=True)
+
+
+def test_a_run_that_moves_sources_both_ways_resumes_from_any_point():
+    def threshold(do, nsamples, seed):
+        rows = np.random.default_rng(seed).normal(size=(4, nsamples))
+        for node in range(4):
+            rows[node] = do.get(node, rows[node] + 0.2 + np.maximum(rows[:node] - 1, 0).sum(axis=0))
+        return rows.T
+
+    whole = kd.kric(threshold, nodes=range(4))
+    assert len(whole.arcs) == 6
+    for stop in range(1, whole.nexperiments):
+        first = kd.kric(threshold, nodes=range(4), max_experiments=stop)
+        rest = kd.kric(threshold, nodes=range(4), screen=first.screen)
+        assert rest.arcs == whole.arcs
+        assert stop + rest.nexperiments == len(rest.screen)  # No regime is run twice.

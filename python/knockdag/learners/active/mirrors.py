@@ -42,7 +42,8 @@ class Mirrors:
 
     def _probes_show_more(self) -> bool:
         """Whether a mirror clearly changed a node that its lever did not."""
-        book, values, pairs = self._book, self._values, []
+        book, values = self._book, self._values
+        pairs: list[Regime] = []
         for node in self._probes:
             done = book.moves.get((node, CONTROL), [])
             levers = [moved for moved in done if values.is_lever(node, moved[node])]

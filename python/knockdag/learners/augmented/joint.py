@@ -126,7 +126,7 @@ def joint_of_covariance(
 
 def _labelled_targets(labels: list[Node]) -> list[Node] | None:
     """The targets, if the last labels are those of indicators of the others."""
-    target_of = {indicator(label): label for label in labels}
+    target_of: dict[Node, Node] = {indicator(label): label for label in labels}
     last = list(itertools.takewhile(target_of.__contains__, reversed(labels)))
     return [target_of[label] for label in reversed(last)] or None
 
