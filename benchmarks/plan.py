@@ -26,7 +26,7 @@ class Table:
         self.targets = [*self.targets, *(s for s in target_sets for _ in range(nsamples))]
 
     def learn(self) -> kd.Discovery:
-        return kd.learn(self.values, self.targets)
+        return kd.learn(self.values, self.targets, progress=False)
 
     def errors(self) -> int:
         return kd.compare(self.learn(), self.workload.arcs).shd
