@@ -56,7 +56,7 @@ def row(name: str, seeds: range) -> list[object]:
 
 def main() -> None:
     options = option_parser(__doc__).parse_args()
-    seeds = range(options.seed, options.seed + (1 if options.quick else 8))
+    seeds = range(options.seed, options.seed + (1 if options.quick else 20))
     header = ["workload", "before", "random singles", "random pairs", "random triples", "planned"]
     print_table(
         f"Mean SHD over {len(seeds)} graphs after {sum(BUDGETS)} more knockouts",

@@ -29,9 +29,12 @@ def with_boosters(options: list[Option], questions: Questions, most_held: int) -
 
 
 def powers(
-    options: list[Option], questions: Questions, record: Record, found: Discovery
+    options: list[Option], questions: Questions, record: Record, found: Discovery, nregimes: int = 2
 ) -> list[np.ndarray]:
-    """For each option, a number from 0 to 1 for each of its questions."""
+    """For each option, a number from 0 to 1 for each of its questions.
+
+    The noise of `nregimes` regimes enters each test.
+    """
     table, spread = questions.table, record.spread
     if found.model is None or not options:
         # Without a model, all that is known is whether intervening moved the source.
@@ -41,7 +44,7 @@ def powers(
     with np.errstate(divide="ignore", invalid="ignore"):
         least = _LEAST_EFFECT * spread[table.target] / spread[table.source]
         effect = np.fmax(abs(table.effect), least)
-        z_per_unit = effect / spread[table.target] * np.sqrt(record.rows / 2)
+        z_per_unit = effect / spread[table.target] * np.sqrt(record.rows / nregimes)
         chances = []
         for option, lever in zip(options, _levers(options, record, found), strict=True):
             z = lever * z_per_unit[list(option.questions)]
