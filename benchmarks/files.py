@@ -6,6 +6,7 @@ import functools
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -80,23 +81,25 @@ def prepared(job: str, path: Path) -> Callable[[], object]:
     options = {"transform": "log-normalize"} if path.suffix == ".h5ad" else {}
 
     def call() -> None:
+        start = time.process_time()
         seconds, _ = harness.timed(lambda: calls[job](**options), repeats=1)
-        path.with_suffix(".time").write_text(repr(seconds))
+        path.with_suffix(".time").write_text(f"{seconds} {time.process_time() - start}")
 
     return call
 
 
-def measured(job: str, path: Path) -> tuple[float, int]:
+def measured(job: str, path: Path) -> tuple[float, str, str]:
+    """The seconds taken, a cell with these and the processor time, and one with the memory."""
     memory = harness.peak_memory(prepared, job, path)
-    return float(path.with_suffix(".time").read_text()), memory
+    seconds, cpu = map(float, path.with_suffix(".time").read_text().split())
+    return seconds, f"{duration(seconds)} ({duration(cpu)} CPU)", megabytes(memory)
 
 
 def h5ad_rows(folder: Path, sizes: list[int], ngenes: int, seed: int) -> Iterator[list[object]]:
     path = folder / "cells.h5ad"
     for size in sizes:
         write_h5ad(path, size, ngenes, ngenes // 2, seed)
-        figures = [measured(job, path) for job in ("read", "learn")]
-        cells = [text for time, peak in figures for text in (duration(time), megabytes(peak))]
+        cells = [cell for job in ("read", "learn") for cell in measured(job, path)[1:]]
         yield [f"{size:,} × {ngenes:,}", megabytes(path.stat().st_size), *cells]
     path.unlink()
 
@@ -107,15 +110,9 @@ def csv_rows(
     path = folder / "cells.csv"
     for size, ncolumns, counts in shapes:
         write_csv(path, size, ncolumns, counts, seed)
-        (ours, our_peak), (theirs, their_peak) = measured("read", path), measured("pandas", path)
-        yield [
-            f"{megabytes(size)}, {ncolumns:,} columns of {'counts' if counts else 'decimals'}",
-            duration(ours),
-            duration(theirs),
-            ours / theirs,
-            megabytes(our_peak),
-            megabytes(their_peak),
-        ]
+        ours, theirs = measured("read", path), measured("pandas", path)
+        name = f"{megabytes(size)}, {ncolumns:,} columns of {'counts' if counts else 'decimals'}"
+        yield [name, ours[1], theirs[1], ours[0] / theirs[0], ours[2], theirs[2]]
 
 
 def start_rows(repeats: int) -> Iterator[list[object]]:

@@ -40,6 +40,7 @@ class Stream(NamedTuple):
                     slice(first, first + step) if order is None else order[first : first + step]
                 )
                 yield Chunk(self.prepare(block[wanted]), groups[wanted])
+            del block  # Or it would still be held while the next one is read.
 
     def kept(self) -> Stream:
         """The same rows, converted once if they are few and converting them takes work."""
