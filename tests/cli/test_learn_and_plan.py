@@ -111,12 +111,14 @@ def test_a_file_in_a_folder_is_not_overwritten(screen, tmp_path):
 
 
 def test_papalexi_gives_one_graph_from_both_files(shared_data):
-    options = "--targets", "target", "--control", "non-targeting", "--batch", "bio_rep"
+    options = "--targets", "target", "--control", "non-targeting"
     first, second = (
-        run("learn", shared_data / "papalexi" / name, *options, "--transform", "log-normalize")
+        run("learn", shared_data / "papalexi" / name, *options)
         for name in ("cells.csv.gz", "papalexi_converted.h5ad")
     )
     assert arcs_of(first) == arcs_of(second)
+    assert "in 3 batches" in first.stderr
+    assert "differ in depth" in first.stderr
     import networkx as nx
 
     assert {"IFNGR1", "IFNGR2", "JAK2"} <= nx.ancestors(nx.DiGraph(arcs_of(first)), "STAT1")
@@ -137,6 +139,8 @@ def test_the_light_tunnel_runs_from_its_files(shared_data):
     expected = {(matrix.index[i], matrix.columns[j]) for i, j in np.argwhere(matrix.to_numpy())}
     assert len(expected) == 14
     assert expected <= arcs_of(result)
+    bare = run("learn", truth.parent, "--control", "uniform_reference", "--dry-run")
+    assert "adjacency_lt_standard.csv: an adjacency matrix" in bare.stderr
 
 
 def test_dream4_runs_from_its_files(shared_data):

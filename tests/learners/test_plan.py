@@ -118,3 +118,23 @@ def test_a_result_without_a_screen_starts_with_a_control():
 def test_bad_arguments_are_named(options, named):
     with pytest.raises(kd.InputError, match=named):
         kd.plan(**options)
+
+
+@pytest.mark.parametrize("batch", [None, ["monday"] * 1200])
+def test_labels_are_read_back_as_the_planned_regimes(batch):
+    model = kd.LinearModel.from_arcs({("a", "b"): 0.9, ("b", "c"): 0.8, ("a", "c"): 0.7})
+    regimes = {"WT": {}, "a_KO": {"a": 0}, "b_KO": {"b": 0}, "c_KO": {"c": 0}}
+    rows = np.vstack([model.sample(300, do, seed=n) for n, do in enumerate(regimes.values())])
+    options = {"nodes": model.nodes, "control": "WT"}
+    plan = kd.plan(kd.learn(rows, np.repeat(list(regimes), 300), batch=batch, **options))
+    labels = ["WT", *plan.to_frame().targets]
+    assert "a:ko+b:ko" in labels
+    screen = kd.read_screen(rows[: len(labels)], labels, **options)
+    assert set(screen.regimes) == {kd.Regime(), *(experiment.regime for experiment in plan)}
+    assert {setting for regime in screen.regimes for setting in regime.values()} == {"ko"}
+
+
+def test_an_empty_plan_names_the_targets_that_did_not_move():
+    rows = np.random.default_rng(0).normal(size=(60, 2))
+    plan = kd.plan(kd.learn(rows, ["ctrl", "a", "b"] * 20, nodes=["a", "b"]))
+    assert "Targeting a and b had no clear effect" in plan.message

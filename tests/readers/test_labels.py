@@ -46,6 +46,12 @@ def parse(*labels, variables=GENES, **options):
         ("p44/42", ["p44/42"]),
         ("A=0+B=-1.5", {"A": 0.0, "B": -1.5}),
         ("A:Inhibit+B_OE", {"A": "inhibit", "B": "oe"}),
+        ("do(A, B)", "AB"),
+        ("ZAP70#2", ["ZAP70"]),
+        ("KO-ZAP70", {"ZAP70": "ko"}),
+        ("ZAP70_KO_2", {"ZAP70": "ko"}),
+        ("ZAP70-/-", {"ZAP70": "-/-"}),
+        ("ΔZAP70", {"ZAP70": "δ"}),
         ("IFNGR1g2", ["IFNGR1"]),
         ("NKX2-1", ["NKX2-1"]),
         ("Atg5", ["Atg5"]),
@@ -55,6 +61,17 @@ def parse(*labels, variables=GENES, **options):
 )
 def test_a_label_alone(label, meaning):
     assert parse(label) == [Regime(meaning if isinstance(meaning, dict) else list(meaning))]
+
+
+@pytest.mark.parametrize("label", ["gKLF1_1", "KLF1+", "KLF1*", "KLF1@2h"])
+def test_a_variable_with_an_unknown_affix_is_not_an_unmeasured_target(label):
+    with pytest.raises(InputError, match="holds the variable 'KLF1'"):
+        parse(label)
+
+
+def test_ctrl_beside_a_target_is_no_target_whatever_the_control_is_called():
+    found = parse("NT", "A+ctrl", "ctrl+LCK", control="NT")
+    assert found == [Regime(), Regime(["A"]), Regime(["LCK"])]
 
 
 def test_labels_show_how_the_others_are_built():

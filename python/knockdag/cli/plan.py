@@ -33,18 +33,16 @@ def command(
       knockdag plan screen.csv --targets knockout --control wt -k 2 --budget 24
     """
     from knockdag.learners.plan import plan
+    from knockdag.learners.plan.planner import first_screen
     from knockdag.outputs import TABLE_SUFFIXES, write_report, write_result, write_table
-    from knockdag.readers.labels import label_of
 
     outputs, inputs = [output] if output else [], learning.inputs_of(data, options)
     learning.check_outputs(outputs, TABLE_SUFFIXES, inputs, options)
-    controls = [label for label in options["control"] or () if "*" not in label]
     found = design = None
     if data or options["design"]:
         screen, design = learning.read_and_describe(data, options)
         learning.check_outputs(outputs, TABLE_SUFFIXES, list(design.files), options)
         nodes: list[Any] = [*screen.nodes, *screen.unmeasured]
-        controls = [*design.control_labels, *controls]
     elif not (nodes := _names("variables", options)):
         raise click.UsageError("give DATA, or for a first screen the nodes with --variables")
     elif options["plot"] or options["report"]:
@@ -52,20 +50,15 @@ def command(
     allowed = None
     if options["allowed"] or options["allowed_from"]:
         allowed = learning.nodes_named(_names("allowed", options), nodes, "--allowed")
-    if design is not None:
-        found = learning.learn(screen, options)
     with options_as_flags(["budget", "allowed"]):
-        proposal = plan(
-            found,
-            k,
-            budget,
-            allowed=allowed,
-            nodes=None if found else nodes,
-            threads=options["threads"],
-        )
+        if design is None:
+            controls = [label for label in options["control"] or () if "*" not in label]
+            proposal = first_screen(nodes, allowed, budget, *controls[:1])
+        else:
+            found = learning.learn(screen, options)
+            proposal = plan(found, k, budget, allowed=allowed, threads=options["threads"])
     click.echo(f"\n{proposal.message}" if found else proposal.message, err=True)
-    labels = [label_of(experiment.regime, *controls[:1]) for experiment in proposal]
-    write_table(proposal.to_frame().assign(targets=labels), output)
+    write_table(proposal.to_frame(), output)
     if found and options["plot"]:
         write_result(found, options["plot"])
     if found and options["report"]:

@@ -45,7 +45,7 @@ reading_options = together(
     click.argument("data", nargs=-1, type=FILE),
     click.option("--targets", metavar="COLUMN", help="The column of labels such as A or A+B."),
     list_option("--control", metavar="LABEL", help="The controls' labels or files; * is any text."),
-    list_option("--batch", metavar="COLUMN", help="Compare regimes only within a batch."),
+    list_option("--batch", metavar="COLUMN", help="Compare regimes within a batch; or 'none'."),
     list_option("--setting", metavar="COLUMN", help="Tells interventions on one target apart."),
     list_option("--indicators", metavar="FORM", help="Columns of 0 and 1, such as 'do_*'."),
     click.option("--design", type=FILE, help="A table that gives each file's target."),
@@ -55,9 +55,9 @@ reading_options = together(
     list_option("--exclude", metavar="NAME", help="Columns that are not nodes."),
     click.option(
         "--transform",
-        type=click.Choice(["log", "log1p", "library-size", "log-normalize"]),
+        type=click.Choice(["log", "log1p", "library-size", "log-normalize", "none"]),
         metavar="NAME",
-        help="log, log1p, library-size, or log-normalize for raw counts.",
+        help="log, log1p, library-size, log-normalize (the default for raw counts) or none.",
     ),
     click.option("--separator", metavar="TEXT", help="What joins two targets, besides +."),
     click.option("--pattern", multiple=True, help="The form of a label: 'lib_{target}_{guide}'."),
@@ -92,6 +92,8 @@ def read(data: tuple[Path, ...], options: dict[str, Any]) -> Screen:
     counts = options["counts"]
     given: dict[str, Any] = options | {
         "variables": "targets" if variables == ["targets"] else variables,
+        "transform": options["transform"] != "none" and options["transform"],
+        "batch": options["batch"] != ["none"] and options["batch"],
         "aliases": dict(map(_alias, options["alias"])),
         "nodes": options["names"],
         "counts": int(counts) if counts and counts.isdecimal() else counts,

@@ -28,7 +28,8 @@ class Annotations:
         self._named: dict[str, list[Node]] = {}
         self._indicators: dict[Node, Node] = {}
         for role in ("targets", "setting", "batch"):
-            value = getattr(reading, role)
+            if (value := getattr(reading, role)) is False:
+                continue
             if role == "targets" and reading.diagonal and table.names.find(text_of(value)) is None:
                 continue
             if role not in source.given and _names_columns(value, table, role):
@@ -54,7 +55,7 @@ class Annotations:
             return constant(tuple(self._source.given[role]), contents.nrows)
         if role in self._named:
             return combined([coded(contents.annotations[name]) for name in self._named[role]])
-        if (value := getattr(self._reading, role)) is None:
+        if (value := getattr(self._reading, role)) is None or value is False:
             return constant((), contents.nrows)
         return combined([self._per_row(role, coded(self._aligned(value)), contents.nrows)])
 
@@ -79,7 +80,7 @@ class Annotations:
         if hasattr(targets, "__dask_graph__"):
             targets = targets.compute()
         targets = self._aligned(targets)
-        is_mask = len(getattr(targets, "shape", ())) == 2 or _is_list_of_flags(targets)
+        is_mask = len(getattr(targets, "shape", ())) == 2 or _is_list_of_flags(targets, nodes)
         found = _read_mask(targets, table, nodes) if is_mask else coded(targets)
         return self._per_row("targets", found, contents.nrows)
 
@@ -146,10 +147,15 @@ def _flags(column: Any, name: Node, table: Table) -> np.ndarray:
     return np.array(flags, dtype=bool)[cells.codes]
 
 
-def _is_list_of_flags(targets: Any) -> bool:
+def _is_list_of_flags(targets: Any, nodes: Sequence[Node]) -> bool:
+    """Whether rows are a mask's. [0, 0, 1] is, since a list of nodes has none twice."""
     first = targets[0] if isinstance(targets, list | tuple) and targets else None
-    is_row = isinstance(first, list | tuple | np.ndarray) and len(first) > 0
-    return is_row and isinstance(first[0], bool | np.bool_)  # type: ignore[index]
+    if not isinstance(first, list | tuple | np.ndarray) or not len(first):
+        return False
+    return isinstance(first[0], bool | np.bool_) or (
+        all(np.shape(row) == (len(nodes),) and set(row) <= {0, 1} for row in targets)
+        and any(len(set(row)) < len(row) for row in targets)
+    )
 
 
 def _read_mask(mask: Any, table: Table, nodes: Sequence[Node]) -> Coded:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -12,20 +13,17 @@ import numpy as np
 from knockdag.readers.annotations import Annotations
 from knockdag.readers.design import Record
 from knockdag.readers.grouping import Grouping
+from knockdag.readers.labels import fold, text_of
 from knockdag.readers.options import Reading, is_path
-from knockdag.readers.sources import find_sources
+from knockdag.readers.sources import Source, find_sources
 from knockdag.readers.study import Study
 from knockdag.readers.summaries import as_summaries
 from knockdag.readers.variables import design_columns, wants_targets
-from knockdag.screen import Moments, Screen
+from knockdag.screen import Screen
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
 
 _NAMELESS = ("Unnamed: ", "__index_level_")  # What pandas calls the row numbers that it saved.
-_RAW_COUNTS = (
-    "The values look like raw counts, in which a cell's depth links every gene to every other; "
-    "the transform log-normalize allows for it."
-)
 
 
 class MetadataWarning(UserWarning):
@@ -38,6 +36,8 @@ def assemble(data: Any, reading: Reading) -> Screen:
         source.table = as_summaries(source.table, reading, Annotations(source, reading).columns)
     study = Study(sources, reading)
     targeted = study.grouping.targeted
+    if (symbols := _symbol_column(sources, targeted)) is not None:
+        return assemble(data, dataclasses.replace(reading, nodes=symbols))
     if rescued := targeted & study.choice.guessed.keys():
         study = Study(sources, reading, rescued)
     nodes, guessed = study.choice.nodes, study.choice.guessed
@@ -52,16 +52,20 @@ def assemble(data: Any, reading: Reading) -> Screen:
     if reading.variables is None and sources[0].table.head is not None:
         fixed = [nodes[place] for place in np.flatnonzero(design_columns(moments))]
         guessed = guessed | {node: "fixed by the regime" for node in fixed if node not in targeted}
-    reasons = dict.fromkeys(study.choice.text, "text") | guessed | empty
+    text = [column for column in study.choice.text if column != study.found_batch]
+    guessed = {column: why for column, why in guessed.items() if column != study.found_batch}
+    reasons = dict.fromkeys(text, "text") | guessed | empty
     if len(kept := [node for node in nodes if node not in reasons]) < len(nodes):
         screen = study.screen(kept)
 
     lists = [reading.design, reading.sd, isinstance(reading.variables, Path) and reading.variables]
+    named_controls = [text_of(label) for label in reading.control_labels if "*" not in str(label)]
     screen.record = Record(
         tuple(Path(path) for path in [*(s.path for s in sources), *lists] if is_path(path)),
         tuple(study.grouping.control_labels),
+        next(filter(None, [*study.grouping.control_labels, *named_controls]), "control"),
         (*skipped, *_lines_on_rows(study.grouping), *_lines_on_columns(reasons)),
-        (*study.grouping.notes, *study.notes, *[_RAW_COUNTS] * _are_sparse_counts(moments)),
+        (*study.grouping.notes, *study.notes),
     )
     if named := [column for column in guessed if not str(column).startswith(_NAMELESS)]:
         warnings.warn(
@@ -73,10 +77,17 @@ def assemble(data: Any, reading: Reading) -> Screen:
     return screen
 
 
-def _are_sparse_counts(moments: Moments) -> bool:
-    totals = moments.mean[0] * moments.count[0]
-    whole = (totals >= 0).all() and np.abs(totals - totals.round()).max() < 1e-4
-    return bool(whole and len(totals) >= 50 and 0 < np.median(moments.mean[0]) < 5)
+def _symbol_column(sources: list[Source], targeted: set[Node]) -> str | None:
+    """The other names of the variables that the labels use, if they use none of their own."""
+    table = sources[0].table
+    if not table.other_names or not targeted.isdisjoint(table.numeric):
+        return None
+    wanted = set(map(fold, targeted))
+    hits = {
+        column: len(wanted.intersection(map(fold, names)))
+        for column, names in table.other_names.items()
+    }
+    return max(hits, key=hits.__getitem__) if any(hits.values()) else None
 
 
 def _lines_on_rows(grouping: Grouping) -> list[str]:

@@ -26,6 +26,7 @@ class Record:
 
     files: tuple[Path, ...] = ()
     control_labels: tuple[str, ...] = ()
+    control_label: str = "control"  # For new rows, if they are read with the same options.
     left_out: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -34,6 +35,10 @@ class RecordedScreen(Screen):
     """A screen that remembers how it was read."""
 
     record = Record()
+
+
+def record_of(screen: Screen) -> Record:
+    return screen.record if isinstance(screen, RecordedScreen) else Record()
 
 
 class Move(NamedTuple):
@@ -138,7 +143,7 @@ def describe(screen: Screen) -> Design:
         raise InputError(
             f"cannot describe a {type(screen).__name__}; give a Screen, from read_screen"
         )
-    record = screen.record if isinstance(screen, RecordedScreen) else Record()
+    record = record_of(screen)
     groups, sizes, moments = screen.groups, screen.sizes(), screen.moments()
     places = defaultdict(list)
     for position, group in enumerate(groups):

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from knockdag.readers.coding import Coded
+from knockdag.readers.coding import Coded, combined
 from knockdag.readers.labels import LabelParser, fold, setting_name, text_of
 from knockdag.readers.options import Reading
 from knockdag.readers.sources import Source
@@ -43,17 +43,7 @@ class Grouping:
         by_table = reading.diagonal or all("targets" in source.given for source in sources)
         if by_table and reading.setting is None:
             self._tell_conditions_apart(sources, found)
-        self.groups = sorted(
-            {group for table in found for group in table if group is not None},
-            key=_rank,
-        )
-        place = {group: position for position, group in enumerate(self.groups)}
-        self.codes = [
-            np.array([-1 if group is None else place[group] for group in groups], np.intp)[
-                table.codes
-            ]
-            for groups, table in zip(found, annotations, strict=True)
-        ]
+        self.groups, self.codes = _numbered(found, annotations)
         self._require_control(list(entries))
 
     @property
@@ -70,6 +60,23 @@ class Grouping:
             raise InputError(f"every row of {self._name} is left out: {reason}; check the data")
         self.groups = [group for group, kept in zip(self.groups, occurs, strict=True) if kept]
         self.codes = [np.append(np.cumsum(occurs) - 1, -1)[codes] for codes in self.codes]
+
+    def in_batches(self, batches: Sequence[Coded]) -> tuple[list[Group], list[np.ndarray]]:
+        """`groups` and `codes` as they would be with this column of each table as its batch."""
+        names = _batch_names([(cell,) for column in batches for cell in column.values])
+        regimes = [None, *(group.regime for group in self.groups)]
+        pairs = [
+            combined([Coded(codes + 1, regimes), column])
+            for codes, column in zip(self.codes, batches, strict=True)
+        ]
+        found = [
+            [
+                None if regime is None else Group(regime, names[cell,])
+                for regime, cell in rows.values
+            ]
+            for rows in pairs
+        ]
+        return _numbered(found, pairs)
 
     @cached_property
     def _parser(self) -> LabelParser:
@@ -224,6 +231,18 @@ class Grouping:
         if labels and self.left_out["no label"]:
             cause += ", or '' if the rows without a label are the controls"
         raise InputError(f"{self._name} has no control: {cause}")
+
+
+def _numbered(
+    found: list[list[Group | None]], tables: Sequence[Coded]
+) -> tuple[list[Group], list[np.ndarray]]:
+    """The groups in order, and each row's place among them, from the group of each coded value."""
+    ordered = sorted({group for table in found for group in table if group is not None}, key=_rank)
+    place = {None: -1} | {group: position for position, group in enumerate(ordered)}
+    return ordered, [
+        np.array([place[group] for group in groups], np.intp)[table.codes]
+        for groups, table in zip(found, tables, strict=True)
+    ]
 
 
 def _setting(value: Any, node: Node) -> Setting:

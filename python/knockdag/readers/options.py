@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any, Literal, TypeGuard
 
 from knockdag.support.checks import InputError, one_of
 
@@ -26,7 +26,7 @@ class Reading:
     variables: Any = None
     exclude: Any = None
     nodes: Any = None
-    transform: str | None = None
+    transform: str | Literal[False] | None = None
     sd: Any = None
     counts: Any = None
     separator: str | None = None
@@ -42,7 +42,7 @@ class Reading:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
-        one_of("transform", self.transform, (None, *TRANSFORMS))
+        one_of("transform", self.transform, (None, False, *TRANSFORMS))
         one_of("guides", self.guides, ("pool", "separate"))
         one_of("decimal", self.decimal, (None, ".", ","))
         try:

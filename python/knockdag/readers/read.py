@@ -26,7 +26,7 @@ def read_screen(
     variables: Iterable[Node] | os.PathLike[str] | None = None,
     exclude: Iterable[Node] | None = None,
     nodes: Iterable[Node] | None = None,
-    transform: str | None = None,
+    transform: str | Literal[False] | None = None,
     sd: Any = None,
     counts: Any = None,
     separator: str | None = None,
@@ -60,6 +60,8 @@ def read_screen(
         By default "control", "ctrl", "non-targeting" and the like.
     batch, setting : column name, names or sequence
         Regimes are compared within a batch. A setting tells interventions on one target apart.
+        By default the batch is a column named like one, if the controls differ between its
+        values; with `batch=False` there is none.
     indicators : str or mapping
         In place of `targets`, columns of 0 and 1: the form of their names, such as "do_*", or a
         mapping from each to its node.
@@ -74,6 +76,7 @@ def read_screen(
         The names of an array's columns, or the column of an AnnData's `var` that holds them.
     transform : {"log", "log1p", "library-size", "log-normalize"}
         "library-size" scales each row to the median total; "log-normalize" then takes log1p.
+        That is the default for raw counts whose rows differ in depth; False keeps every value.
     sd, counts : table; column name, number or sequence
         The standard deviations and numbers of rows, where `data` holds means.
     separator, pattern, aliases, unassigned, guides

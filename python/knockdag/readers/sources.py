@@ -13,7 +13,7 @@ import numpy as np
 from knockdag.readers.coding import coded
 from knockdag.readers.labels import fold, matches, text_of
 from knockdag.readers.options import Reading, as_list, is_path
-from knockdag.readers.tables import SUFFIXES, Table, open_table, suffix_of
+from knockdag.readers.tables import SUFFIXES, Table, is_folder, open_table, suffix_of
 from knockdag.screen import CONTROL
 from knockdag.support.checks import InputError
 from knockdag.support.labels import listed
@@ -21,7 +21,7 @@ from knockdag.support.labels import listed
 _FILE_COLUMNS = ("file", "filename", "file_name", "path")
 
 
-@dataclass
+@dataclass(eq=False)
 class Source:
     """A table, with the targets, setting or batch of all its rows if they are not in it."""
 
@@ -42,7 +42,7 @@ def find_sources(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
 def _from_data(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
     if reading.design is not None:
         return _from_design(data, reading)
-    if is_path(data) and _is_folder(Path(data)):
+    if is_listed := is_path(data) and is_folder(Path(data)):
         data = _files_in(Path(data), reading)
     if isinstance(data, Mapping) and data and all(map(_is_table, data.values())):
         return [
@@ -63,18 +63,24 @@ def _from_data(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
         return _from_settings(list(data), reading), []
     names = _condition_names(data)
     sources = [_source(table, reading, name) for table, name in zip(data, names, strict=True)]
+    graphs = [source for source in sources if is_listed and _is_graph(source.table)]
+    graphs = graphs if len(graphs) < len(sources) else []
+    sources = [source for source in sources if source not in graphs]
     by_name = reading.diagonal or (reading.targets is None and reading.indicators is None)
     if by_name and all(map(is_path, data)):
         _label_by_file_name(sources, reading)
-    return sources, []
+    return sources, [f"{source.table.name}: an adjacency matrix" for source in graphs]
+
+
+def _is_graph(table: Table) -> bool:
+    """A known graph is often kept in the folder of the data."""
+    head = table.head
+    is_square = head is not None and len(head) == len(table.numeric) and len(table.others) == 1
+    return is_square and bool(np.isin(np.asarray(head), (0, 1)).all())
 
 
 def _is_table(value: object) -> bool:
     return is_path(value) or len(getattr(value, "shape", ())) == 2
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and suffix_of(path) != ".zarr"
 
 
 def _source(data: Any, reading: Reading, condition: str, **given: Any) -> Source:
@@ -219,14 +225,14 @@ def _available_files(data: Any, reading: Reading) -> list[Path]:
     for place in map(Path, places):
         if not place.exists():
             raise FileNotFoundError(f"{place} does not exist; check the name and the folder")
-        files += [*place.glob("*"), *place.glob("*/*")] if _is_folder(place) else [place]
+        files += [*place.glob("*"), *place.glob("*/*")] if is_folder(place) else [place]
     return files
 
 
 def _locate(name: str, available: list[Path], design: str) -> Path:
     parts = Path(name.replace("\\", "/")).parts
     found = [path for path in available if parts and path.parts[-len(parts) :] == parts]
-    found = [path for path in found if not _is_folder(path)] or [
+    found = [path for path in found if not is_folder(path)] or [
         path for path in available if fold(name) in (fold(path.name), fold(_stem(path)))
     ]
     depths = np.array([len(path.parts) for path in found])

@@ -98,13 +98,15 @@ class StreamedRows:
                         bar.update(len(chunk.groups))
 
 
-def map_blocks(function: Callable[[Any], T], blocks: Iterable[Any]) -> list[T]:
-    """Apply a function to each block where that block lives."""
+def map_blocks(function: Callable[[Any], T], blocks: Iterable[Any]) -> Iterator[T]:
+    """Apply a function to each block where that block lives; to the rest only after the first."""
     if not isinstance(blocks, Partitions):
-        return list(map(function, blocks))
+        yield from map(function, blocks)
+        return
     import dask
 
-    return list(dask.compute(*map(dask.delayed(function), blocks.delayed)))
+    for parts in (blocks.delayed[:1], blocks.delayed[1:]):
+        yield from dask.compute(*map(dask.delayed(function), parts))
 
 
 def _reduce_on_cluster(

@@ -20,7 +20,7 @@ from knockdag.support.labels import Node, listed
 _BOOKKEEPING = re.compile(
     r"""
     unnamed:.* | (.*_)?(timestamp|umis?) | (.*_)?(guides?|sgrnas?|grnas?)(_.*)?
-    | n_?(counts?|genes?|umis?|features?|reads|perts)(_.*)? | (log1p_)?total_counts(_.*)?
+    | n(um)?_?(counts?|genes?|umis?|features?|reads|perts)(_.*)? | (log1p_)?total_counts(_.*)?
     | (pct|percent)_(counts|mt|mito|ribo|hb).* | size_factors? | library_size | doublet_score
     | (s|g2m)_score | (x_)?(umap|tsne)_?[12] | (mito|mt)_(frac|fraction|pct|percent)
     """,
@@ -34,9 +34,12 @@ _NUMBERING = re.compile(
       (_?(id|no|nr|num|number))?
     | no | nr | seed | round | counter | flag | date | cluster | leiden | louvain | n_?cells
     | regime | condition | intervention | intervened | perturbation | perturbed | is_control
+    | day | trial | event | mouse | animal | gem_?group | (.*_)?clusters?
+    | (well|plate)_(row|col(umn)?)
     """,
     re.VERBOSE,
 )
+_CLOCK = re.compile(r"(elapsed|acquisition)?_?time(_(s|sec|ms|min|h))?|elapsed")
 _INDICATOR = re.compile(
     r"(?:do|ko|i|is|int|target|targeted)[_:. (](.+?)\)?|(.+)[_. ](?:do|ko)", re.I
 )
@@ -149,14 +152,23 @@ def _metadata(table: Table) -> dict[Node, str]:
             reasons[column] = "named like metadata"
         elif whole[position] and _is_indicator(column, head[:, position], table):
             reasons[column] = "named like an indicator"
+        elif _CLOCK.fullmatch(words) and (np.diff(head[:, position]) >= 0).all():
+            reasons[column] = "the time of each row"
     if len(head) >= _LEAST_NUMBERED:
         for position in np.flatnonzero(
             whole & (head[0] != head[1]) & np.isfinite(head).all(axis=0)
         ).tolist():
-            values = head[:, position]
-            if (np.diff(values) > 0).all() or (np.diff(np.sort(values)) == 1).all():
+            if _numbers_rows(head[:, position]):
                 reasons[table.numeric[position]] = "row numbers"
     return reasons
+
+
+def _numbers_rows(values: np.ndarray) -> bool:
+    """Whether whole numbers only rise, are a shuffled range, or count each condition's rows."""
+    steps = np.diff(values)
+    restarts = (steps < -1) & (values[1:] == values.min())
+    counts = (restarts | (steps == 1)).all()
+    return bool(counts or (steps > 0).all() or (np.diff(np.sort(values)) == 1).all())
 
 
 def _is_indicator(column: str, values: np.ndarray, table: Table) -> bool:

@@ -10,15 +10,14 @@ from knockdag.learners.plan.pools import Pool, Pools
 from knockdag.learners.plan.proposals import Experiment, arrow
 from knockdag.learners.plan.questions import Option, Questions
 from knockdag.learners.plan.record import Record
+from knockdag.readers.labels import label_of
 from knockdag.results import Discovery
-from knockdag.results.wording import joined
 from knockdag.screen import CONTROL, Regime
-from knockdag.support.labels import Arc, Node
+from knockdag.support.labels import Arc
 
 _LEAST_POWER = 0.15
 _NEW_TARGET_GAIN = 0.5  # A first intervention may also show arcs that nothing suggests yet.
 _ARCS_NAMED = 3
-CONTROL_EXPERIMENT = Experiment(CONTROL, (), "The control, with which the others are compared.")
 
 
 class Chooser:
@@ -68,7 +67,7 @@ class Chooser:
         self.doubt[pool.questions] *= 1 - pool.chance
         arcs = self._address(pool.questions[gains >= gains.max() / 10])
         if self.record.batched:
-            self.experiments.setdefault((), CONTROL_EXPERIMENT)
+            self.experiments.setdefault((), control(self.record.control_label))
         reason = f"Adds evidence on {_named(arcs)}, whose effects are small if they exist."
         self.experiments[pool.sources] = Experiment(self.record.regime(pool.sources), arcs, reason)
 
@@ -112,15 +111,15 @@ class Chooser:
         missing = self._missing(option)
         for places in missing:
             if not places:
-                self.experiments[places] = CONTROL_EXPERIMENT
+                self.experiments[places] = control(self.record.control_label)
             elif places == option.held:
-                reason = f"The reference for {joined(moved.targets)}, to test {_named(arcs)}."
+                reason = f"The reference for {label_of(moved)}, to test {_named(arcs)}."
                 self.experiments[places] = Experiment(base, arcs, reason)
             elif option.held:
-                reason = f"Tests {_named(arcs)}, by comparison with {joined(base.targets)} alone."
+                reason = f"Tests {_named(arcs)}, by comparison with {label_of(base)} alone."
                 self.experiments[places] = Experiment(moved, arcs, reason)
             else:
-                self.experiments[places] = single(source, arcs)
+                self.experiments[places] = single(moved, arcs)
         # A regime that is already planned can serve a second source as well.
         places = tuple(sorted((*option.held, option.source)))
         if places not in missing and places in self.experiments:
@@ -129,10 +128,15 @@ class Chooser:
             self.experiments[places] = Experiment(earlier.regime, both, earlier.reason)
 
 
-def single(node: Node, arcs: tuple[Arc, ...]) -> Experiment:
+def control(label: str) -> Experiment:
+    return Experiment(CONTROL, (), "The control, with which the others are compared.", label)
+
+
+def single(regime: Regime, arcs: tuple[Arc, ...]) -> Experiment:
+    (node,) = regime
     reason = f"Shows what lies downstream of {node}"
     reason += f", and tests {_named(arcs)}." if arcs else "."
-    return Experiment(Regime([node]), arcs, reason)
+    return Experiment(regime, arcs, reason)
 
 
 def _named(arcs: tuple[Arc, ...]) -> str:

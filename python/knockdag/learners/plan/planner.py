@@ -6,13 +6,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from knockdag.learners.plan.chooser import CONTROL_EXPERIMENT, Chooser, single
+from knockdag.learners.plan.chooser import Chooser, control, single
 from knockdag.learners.plan.power import powers, with_boosters
 from knockdag.learners.plan.proposals import Plan
 from knockdag.learners.plan.questions import Option, Questions
 from knockdag.learners.plan.record import Record
 from knockdag.results import Discovery
-from knockdag.results.wording import counted
+from knockdag.results.wording import counted, in_words
+from knockdag.screen import Regime
 from knockdag.support.checks import InputError, whole_number
 from knockdag.support.labels import Node, NodeIndex
 from knockdag.support.resources import thread_count
@@ -66,8 +67,7 @@ def plan(
     if (found is None) == (nodes is None):
         raise InputError("give a learner's result to plan on, or nodes=[...] for a first screen")
     if found is None:
-        index = NodeIndex(() if nodes is None else nodes)
-        return _first_screen(tuple(index), index.chosen(allowed, "allowed"), budget)
+        return first_screen(() if nodes is None else nodes, allowed, budget)
     if not isinstance(found, Discovery):
         raise InputError(
             f"found is a {type(found).__name__}; give the result of a learner, such as "
@@ -85,6 +85,14 @@ def plan(
     more = chooser.choose(options, powers(options, questions, record, found), budget)
     required_k = questions.required_k()
     message = _message(chooser, more, most_held, required_k)
+    if unmoved := sorted(
+        found.unmoved & {node for r in record.screen.regimes for node in r}, key=str
+    ):
+        message += (
+            f" Targeting {in_words(unmoved)} had no clear effect on "
+            f"{'it' if len(unmoved) == 1 else 'them'}, so arcs from there may be missing; that "
+            "would take a stronger intervention or more rows."
+        )
     return Plan(tuple(chooser.experiments.values()), message, required_k)
 
 
@@ -93,9 +101,16 @@ def _is_new(option: Option, record: Record) -> bool:
     return moved not in record.regimes or option.held not in record.regimes
 
 
-def _first_screen(nodes: tuple[Node, ...], settable: np.ndarray, budget: int) -> Plan:
-    singles = [single(nodes[place], ()) for place in np.flatnonzero(settable)]
-    experiments = tuple([CONTROL_EXPERIMENT, *singles][:budget])
+def first_screen(
+    nodes: Iterable[Node],
+    allowed: Iterable[Node] | None,
+    budget: int,
+    control_label: str = "control",
+) -> Plan:
+    index = NodeIndex(nodes)
+    nodes, settable = tuple(index), index.chosen(allowed, "allowed")
+    singles = [single(Regime([nodes[place]]), ()) for place in np.flatnonzero(settable)]
+    experiments = tuple([control(control_label), *singles][:budget])
     message = "The first screen is a control and each target alone."
     if left := len(singles) + 1 - len(experiments):
         message += f" The budget leaves out {counted(left, 'experiment')} of it."
@@ -106,7 +121,9 @@ def _message(chooser: Chooser, more: bool, most_held: int, required_k: int) -> s
     questions, k = chooser.questions, most_held + 1
     addressed, reach = int(chooser.addressed.sum()), questions.within_reach(most_held)
     any_k = questions.within_reach(required_k - 1)
-    if chooser.experiments:
+    if chooser.experiments and not addressed:
+        sentences = [f"{counted(len(chooser.experiments), 'experiment')} on new targets."]
+    elif chooser.experiments:
         sentences = [
             f"{counted(len(chooser.experiments), 'experiment')} for {addressed:,} of "
             f"{counted(len(questions), 'open pair')}."

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from knockdag.results.wording import joined
+from knockdag.readers.labels import label_of
 from knockdag.screen import Regime
 from knockdag.support.labels import Arc, Node
 
@@ -26,6 +26,7 @@ class Experiment:
     regime: Regime
     arcs: tuple[Arc, ...]
     reason: str
+    control_label: str = "control"
 
     @property
     def targets(self) -> frozenset[Node]:
@@ -34,7 +35,8 @@ class Experiment:
 
     @property
     def label(self) -> str:
-        return joined(self.targets) or "control"
+        """The label to give the new rows, which is read back as this regime."""
+        return label_of(self.regime, self.control_label)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Plan(Sequence[Experiment]):
         return len(self.experiments)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each experiment: its number, its targets as `A+B`, the reason and the arcs."""
+        """A row for each experiment: its number, its `label`, the reason and the arcs."""
         import pandas as pd
 
         rows = [

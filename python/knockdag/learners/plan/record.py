@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from knockdag.readers.design import record_of
 from knockdag.results import Discovery
 from knockdag.screen import CONTROL, Regime, Screen, Setting
 
@@ -20,6 +21,7 @@ class Record:
         self.regimes = {tuple(sorted(map(place.__getitem__, r))): r for r in screen.regimes[::-1]}
         # Regimes are compared within a batch, so a new batch needs references of its own.
         self.batched = any(batch is not None for batch in screen.batches)
+        self.control_label = record_of(screen).control_label
         self.settings: dict[int, Setting] = {}
         self.levels = np.zeros(len(found.nodes))  # A node that was never targeted is knocked out.
         self.spread = np.full(len(found.nodes), np.nan)

@@ -80,7 +80,12 @@ class LabelParser:
 
     def _learn_names(self, labels: list[str]) -> None:
         """Take what is left of these labels as the names of unmeasured targets."""
-        pieces = {piece for label in labels for piece in self._pieces(label)}
+        pieces = {
+            piece
+            for label in labels
+            for piece in self._pieces(label)
+            if not _is_filler(piece, label)
+        }
         # Short names come first, so that A_B can be read once A and B have been seen alone.
         for piece in sorted(pieces, key=lambda piece: (len(piece), piece)):
             if self._part(piece):
@@ -130,8 +135,10 @@ class LabelParser:
                 f"the label {label!r} differs from the variable {similar!r} only in punctuation; "
                 "say which is meant with aliases="
             )
-        tokens = re.split(f"[{words.JOINERS}.:()]+", name)
-        inside = [token for token in tokens if self._is_variable(token)]
+        tokens = [token.strip("-") for token in re.split(r"[^\w\-]+|_", name)]
+        # The g of gA may mark a guide, but gp130 is a name.
+        bare = [token[1:] for token in tokens if token[:1] == "g" and token[1:2].isupper()]
+        inside = [token for token in tokens + bare if self._is_variable(token)]
         sides = name.split("-")
         if len(sides) > 1 and all(map(self._is_variable, sides)):
             inside = sides
@@ -141,7 +148,6 @@ class LabelParser:
                 "with an affix, several targets or one other; give the text between two targets "
                 "with separator=, the form of a label with pattern=, or its meaning with aliases="
             )
-        tokens = re.split(r"[^\w\-]+|_", name)
         if not self._has_pattern and len(tokens) > 1 and any(map(self.terms.is_control, tokens)):
             raise InputError(
                 f"the label {label!r} could be a control, or a target beside one; list it in "
@@ -160,7 +166,11 @@ class LabelParser:
         whole = self.terms.name(label)
         if whole is not None and (whole == () or "+" not in label or self.terms.has_alias(label)):
             return {whole}
-        return self._splits(label, self._separators, self._part)
+        return self._splits(
+            label,
+            self._separators,
+            lambda piece: self._part(piece) or ({()} if _is_filler(piece, label) else set()),
+        )
 
     def _part(self, text: str) -> set[Term]:
         if text not in self._parts:
@@ -243,6 +253,11 @@ class LabelParser:
                     f"the label {doubtful[0]!r} could be one variable or two joined by "
                     f"{joiner!r}; say which with aliases="
                 )
+
+
+def _is_filler(piece: str, label: str) -> bool:
+    """Whether a piece is the ctrl of A+ctrl, which is no target, whatever control= says."""
+    return piece != label and piece.casefold() in words.CONTROLS
 
 
 def _letters(text: str) -> str:

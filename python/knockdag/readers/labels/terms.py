@@ -91,6 +91,10 @@ class Terms:
         if (suffix := words.GUIDE_SUFFIX.fullmatch(stem)) and self.name(stem) is None:
             stem, guide = suffix["stem"], suffix["guide"]
         term = self.name(stem)
+        if term is None and guide is not None and setting is None:  # As in A_KO_1.
+            bare, kind = self._split_setting(stem)
+            if kind is not None and (term := self.name(bare)) is not None:
+                stem, setting = bare, kind
         if term is None and stem.startswith(words.GUIDE_PREFIXES):
             bare = stem[2:].lstrip("_-")
             # shh is a gene, and not a hairpin against h.
@@ -149,6 +153,9 @@ class Terms:
             return stem.strip(), setting_name(value)
         if suffix := words.SETTING_SUFFIX.fullmatch(text):
             return suffix["stem"], setting_name(suffix["setting"])
+        for form in words.SETTING_AFFIXES:
+            if (affix := form.fullmatch(text)) and self.measured.find(affix["stem"]) is not None:
+                return affix["stem"], setting_name(affix["setting"])
         return text, None
 
     def _with(self, term: Term, setting: Setting, guide: str | None) -> Term:

@@ -12,7 +12,8 @@ CONTROLS = (
 DOUBTFUL = frozenset(
     {*CONTROLS, "nt", "wt", "wildtype", "wild-type", "wild type", "wild_type", "none", "na"}
     | {"untreated", "unperturbed", "baseline", "reference", "mock", "vehicle", "dmso", "obs"}
-    | {"scramble", "scrambled", "safe-harbor", "total", "mean", "average", "sum"}
+    | {"scramble", "scrambled", "safe-harbor", "safe_harbor", "safe harbor", "-1"}
+    | {"total", "mean", "average", "sum"}
 )
 
 UNASSIGNED = frozenset(
@@ -27,8 +28,15 @@ SETTING_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 
+# The same in other spellings, which are read only around a known name: KO-A, ΔA, A-/-.
+SETTING_AFFIXES = (
+    re.compile(r"(?P<setting>ko|kd|oe|crispr[ia])[_\-. ](?P<stem>.+)", re.IGNORECASE),
+    re.compile(r"(?P<setting>[Δ∆])\s?(?P<stem>.+)"),
+    re.compile(r"(?P<stem>.+?)\s?(?P<setting>[Δ∆]|-/-)"),
+)
+
 GUIDE_SUFFIX = re.compile(
-    r"(?P<stem>.+?)(?P<style>[_\-.](?i:sgrna|grna|guide|sg|sh|si|g)[_-]?|sg|g|[_\-.])"
+    r"(?P<stem>.+?)(?P<style>[_\-.](?i:sgrna|grna|guide|sg|sh|si|g)[_-]?|sg|g|[_\-.]| ?#)"
     r"(?P<guide>\d+)"
 )
 
@@ -36,7 +44,7 @@ GUIDE_SUFFIX = re.compile(
 DATE = re.compile(r"\d{1,2}-(Mar|Sep|Oct|Dec)|(Mar|Sep|Oct|Dec)-\d\d|\d{4}-\d\d-\d\d 00:00:00")
 
 COLLECTION = re.compile(
-    r"(?:frozenset\()?(?:[\[{]|(?:frozen)?set\()(?P<names>[^\[\]{}():]*)[\]})]\)?"
+    r"(?:frozenset\()?(?:[\[{]|(?:frozen)?set\(|do\()(?P<names>[^\[\]{}():]*)[\]})]\)?"
 )
 
 GUIDE_PREFIXES = ("sg", "sh", "si")

@@ -1,6 +1,6 @@
 """Tables of every format behind one interface: columns first, then the chosen rows in blocks."""
 
-from knockdag.readers.tables.opening import SUFFIXES, open_table, suffix_of
+from knockdag.readers.tables.opening import SUFFIXES, is_folder, open_table, suffix_of
 from knockdag.readers.tables.table import Contents, Table
 
-__all__ = ["SUFFIXES", "Contents", "Table", "open_table", "suffix_of"]
+__all__ = ["SUFFIXES", "Contents", "Table", "is_folder", "open_table", "suffix_of"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from knockdag.support.checks import InputError, import_extra
 from knockdag.support.labels import Node, listed
 
 _NOT_MEASUREMENTS = ("CRISPR Guide Capture", "Multiplexing Capture")
+_SYMBOLS = re.compile("symbol|name|^genes?$|_ids?$", re.IGNORECASE)
 
 
 class AnnotatedTable(Table):
@@ -30,12 +32,16 @@ class AnnotatedTable(Table):
         if isinstance(labels, str):
             if labels not in var:
                 raise InputError(f"{name} has no {labels!r} in var; use one of {listed(var)}")
-            labels = var[labels]
+            names = var[labels].astype(object)
+            # Several genes may share a symbol, or have none; those keep their identifiers.
+            labels = names.mask(names.isna() | names.duplicated(keep=False), var.index.to_numpy())
         if len(labels) != len(var):
             raise InputError(f"{name} has {len(var):,} variables; give as many labels in nodes=")
         refuse_duplicates(name, labels, "variables")
         super().__init__(name, labels, others)
         self.row_index = None if stored else obs.index
+        if reading.nodes is None:
+            self.other_names = {key: var[key] for key in var if _SYMBOLS.search(str(key))}
         for column in var.columns.intersection(["feature_types", "feature_type"]):
             kinds = zip(self.numeric, var[column], strict=True)
             self.set_aside |= {node: kind for node, kind in kinds if kind in _NOT_MEASUREMENTS}

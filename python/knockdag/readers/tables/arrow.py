@@ -81,12 +81,21 @@ class ParquetTable(Table):
     def _batches(self, columns: list[Node] | None, nrows: int) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
-        # An open file, because pyarrow would take a name such as s3://... for an address.
-        with pa.OSFile(str(self._path)) as file:
-            try:
-                parquet = pq.ParquetFile(file, buffer_size=1 << 14, pre_buffer=False)
+        path = str(self._path.resolve())  # pyarrow would take s3://... for an address.
+        try:
+            if self._path.is_dir():
+                from pyarrow.dataset import dataset
+
+                batches = dataset(path, partitioning="hive").to_batches(
+                    columns=columns, batch_size=nrows
+                )
+                yield from (batch for batch in batches if batch.num_rows)
+                return
+            with pq.ParquetFile(path, buffer_size=1 << 14, pre_buffer=False) as parquet:
                 yield from parquet.iter_batches(nrows, columns=columns)
-            except (pa.ArrowInvalid, OSError) as error:
-                raise InputError(
-                    f"{self.name} is empty, truncated or not Parquet ({error}); copy it again"
-                ) from None
+        except PermissionError:
+            raise
+        except (pa.ArrowInvalid, OSError) as error:
+            raise InputError(
+                f"{self.name} is empty, truncated or not Parquet ({error}); copy it again"
+            ) from None

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from knockdag.readers.labels import text_of
+from knockdag.readers.labels import fold, text_of
 from knockdag.readers.options import Reading
 from knockdag.readers.tables.arrow import Batch, gather, matrix_of
 from knockdag.readers.tables.layout import find_layout, is_comment
@@ -38,7 +38,8 @@ class DelimitedTable(Table):
     def __init__(self, opener: Callable[[], Any], name: str, reading: Reading) -> None:
         self._opener, self.name, self._reading = opener, name, reading
         with self._text() as text:
-            self._layout = layout = find_layout(text, name)
+            expected = fold(reading.targets) if isinstance(reading.targets, str) else None
+            self._layout = layout = find_layout(text, name, expected)
         columns = zip(*layout.rows, strict=True) if layout.rows else [()] * len(layout.header)
         cells = dict(zip(layout.header, columns, strict=True))
         numeric = {name: column for name, column in cells.items() if holds_numbers(column)}
@@ -102,7 +103,10 @@ class DelimitedTable(Table):
         self, variables: Sequence[Node], annotations: Sequence[Node], line: int, block: str
     ) -> Batch:
         kinds = [pa.uint16()] * self._counts.issuperset(variables) + [pa.float64()]
-        for kind in kinds if variables and set(variables).isdisjoint(annotations) else ():
+        # Arrow takes a quote after a space for part of the cell.
+        is_padded = '"' in block and f'{self._layout.delimiter} "' in block
+        is_plain = variables and set(variables).isdisjoint(annotations) and not is_padded
+        for kind in kinds if is_plain else ():
             try:
                 values, columns = self._parse_clean(variables, kind, annotations, block)
             except pa.ArrowInvalid:
@@ -162,7 +166,7 @@ class DelimitedTable(Table):
     def _rows(self, first_line: int, block: str) -> Iterator[tuple[int, list[str]]]:
         header = self._layout.header
         lines = io.StringIO(block).readlines()
-        reader = csv.reader(lines, delimiter=self._layout.delimiter)
+        reader = csv.reader(lines, delimiter=self._layout.delimiter, skipinitialspace=True)
         line = first_line
         try:
             for row in reader:

@@ -63,9 +63,9 @@ def _first_rows(frame: Any) -> pd.DataFrame:
     return frame.partitions[0].map_partitions(pd.DataFrame.head, HEAD_ROWS).compute()
 
 
-def _annotations(frame: pd.DataFrame, names: Sequence[Node]) -> dict[Node, Any]:
+def _annotations(frame: Any, names: Sequence[Node]) -> dict[Node, Any]:
     return {
-        name: frame[name] if name in frame.columns else frame.index.get_level_values(name)  # type: ignore[arg-type]
+        name: frame[name] if name in frame.columns else frame.index.get_level_values(name)
         for name in names
     }
 
@@ -83,11 +83,11 @@ def _mostly_numbers(column: pd.Series) -> bool:
     return bool(cells) and holds_numbers(cells)
 
 
-def numbers_of(frame: pd.DataFrame, columns: slice | list[int], name: str) -> Any:
+def numbers_of(frame: Any, columns: slice | list[int], name: str) -> Any:
     chosen = frame.iloc[:, columns]
     dtypes = set(chosen.dtypes)
     if dtypes and all(isinstance(t, pd.SparseDtype) and t.fill_value == 0 for t in dtypes):
-        return chosen.sparse.to_coo().tocsr()  # type: ignore[attr-defined]
+        return chosen.sparse.to_coo().tocsr()
     if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
         return chosen.to_numpy()
     if any(dtype.kind not in "biuf" for dtype in dtypes):

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from knockdag.readers.labels import text_of
+from knockdag.readers.labels import fold, text_of
 from knockdag.readers.tables.numbers import is_number
 from knockdag.readers.tables.table import HEAD_ROWS, refuse_duplicates
 from knockdag.support.checks import InputError
@@ -30,7 +30,7 @@ def split_lines(lines: list[str], name: str) -> tuple[str, list[tuple[int, list[
         raise InputError(f"{name} is not UTF-8 text; save it as CSV UTF-8, or give encoding=")
     try:
         delimiter = _delimiter([line[:4000] for line in lines if line.strip()][:60])
-        reader = csv.reader(lines, delimiter=delimiter)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         rows = [(reader.line_num, list(map(str.strip, row))) for row in reader]
     except csv.Error as error:
         raise InputError(f"{name} is not a table ({error}); save it as CSV or TSV") from None
@@ -39,9 +39,10 @@ def split_lines(lines: list[str], name: str) -> tuple[str, list[tuple[int, list[
     return delimiter, rows
 
 
-def find_layout(lines: Iterator[str], name: str) -> Layout:
+def find_layout(lines: Iterator[str], name: str, column: str | None) -> Layout:
+    """`column` is a folded name that the header is expected to hold."""
     delimiter, rows = split_lines(_first_lines(lines), name)
-    position = _header_position([row for _, row in rows], name)
+    position = _header_position([row for _, row in rows], name, column)
     line, header = rows[position]
     below = [row for _, row in rows[position + 1 :] if not is_comment(row) and row != header]
     if not below:
@@ -91,11 +92,20 @@ def _delimiter(lines: list[str]) -> str:
     return max(candidates, key=score) if len(candidates) > 1 else candidates[0]
 
 
-def _header_position(rows: list[list[str]], name: str) -> int:
+def _header_position(rows: list[list[str]], name: str, column: str | None) -> int:
     """The fullest row above the numbers; titles and notes fill fewer cells."""
     filled = [sum(map(bool, row)) + (not row[0] and len(row) > 1 and bool(row[1])) for row in rows]
     least = 2 * max(filled) / 3 - all(len(row) > len(rows[0]) for row in rows[1:])
     full = [position for position, count in enumerate(filled) if count > least]
+    # A title may have as many commas as the header, and a number among them.
+    for position in full if column else ():
+        row = rows[position]
+        if (
+            not is_comment(row)
+            and len(row) + 1 >= len(rows[full[-1]])
+            and column in [*map(fold, row)]
+        ):
+            return position
     above = list(itertools.takewhile(lambda p: not any(map(is_number, rows[p])), full))
     if above:
         return max(above, key=lambda p: (filled[p], not is_comment(rows[p])))

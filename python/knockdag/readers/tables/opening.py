@@ -25,6 +25,15 @@ def suffix_of(path: Path) -> str:
     return (path.with_suffix("") if compressed else path).suffix.lower()
 
 
+def is_folder(path: Path) -> bool:
+    """Whether a path holds several tables. Zarr and partitioned Parquet keep one in a folder."""
+    return path.is_dir() and suffix_of(path) != ".zarr" and not _is_partitioned(path)
+
+
+def _is_partitioned(path: Path) -> bool:
+    return any(path.glob("*=*/**/*.parquet"))
+
+
 def open_table(data: Any, reading: Reading, name: str = "the data") -> Table:
     is_anndata = suffix_of(Path(data)) in _ANNDATA if is_path(data) else _is_anndata(data)
     if reading.layer is not None and not is_anndata:
@@ -57,7 +66,7 @@ def _open_file(path: Path, reading: Reading) -> Table:
     suffix = suffix_of(path)
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist; check the name and the folder")
-    if not path.is_file() and suffix != ".zarr":
+    if is_folder(path) or not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} is a stream or a folder; save it as a file, or give it alone")
     if suffix in _UNREADABLE:
         raise InputError(
@@ -67,7 +76,7 @@ def _open_file(path: Path, reading: Reading) -> Table:
         from knockdag.readers.tables.annotated import AnnotatedTable
 
         return AnnotatedTable(path, str(path), reading)
-    if suffix in _PARQUET:
+    if suffix in _PARQUET or path.is_dir():
         from knockdag.readers.tables.arrow import ParquetTable
 
         return ParquetTable(path, reading.progress)

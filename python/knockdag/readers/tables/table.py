@@ -45,6 +45,7 @@ class Table(ABC):
         self.numeric = [plain(column) for column in numeric]
         self.others = [plain(column) for column in others]
         self.set_aside: dict[Node, str] = {}
+        self.other_names: dict[str, Iterable[Any]] = {}  # Of `numeric`, such as gene symbols.
         self.row_index: Any = None  # The pandas index of the rows, if they have one.
 
     @abstractmethod
