@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ def is_uneven(controls: Sequence[Stream]) -> bool:
     """
     if not controls or not next(map_blocks(_begins_with_counts, controls[0].blocks)):
         return False
-    totals, products = StreamedRows(controls, progress=False).reduce(_tally, np.add)
+    totals, products = StreamedRows(controls, progress=False).reduce(_tally, operator.add)
     common = totals >= _LEAST_TOTAL
     if 2 * common.sum() < _LEAST_VARIABLES:
         return False
