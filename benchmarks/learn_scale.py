@@ -26,9 +26,10 @@ def learning(name: str, seed: int) -> Callable[[], kd.Discovery]:
 def speed_row(name: str, seed: int, threads: int) -> list[object]:
     learn = learning(name, seed)
     values = learn.args[0]
+    clock = time.process_time if threads == 1 else time.perf_counter
     with threadpool_limits(threads):
-        gram, _ = timed(lambda: values.T @ values, budget=2)
-        seconds, _ = timed(lambda: learn(threads=threads), budget=3)
+        gram, _ = timed(lambda: values.T @ values, budget=2, clock=clock)
+        seconds, _ = timed(lambda: learn(threads=threads), budget=3, clock=clock)
     return [name, threads, duration(gram), duration(seconds), seconds / gram]
 
 
@@ -90,12 +91,13 @@ def main() -> None:
     parser = option_parser(__doc__)
     parts = ["speed", "memory", "gies", "counts"]
     parser.add_argument("--parts", nargs="*", choices=parts, default=parts[:2])
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--data", type=Path, help="a folder with papalexi/, for the fake targets")
     options = parser.parse_args()
     seed, quick = options.seed, options.quick
     names = ["sparse"] if quick else ["sparse", "noisy", "mid", "large", "huge"]
     if "speed" in options.parts:
-        rows = (speed_row(name, seed, threads) for name in names for threads in (1, 2))
+        rows = (speed_row(name, seed, threads) for name in names for threads in options.threads)
         print_table("Time", ["workload", "threads", "X.T @ X", "learn", "ratio"], rows)
     if "memory" in options.parts:
         header = ["workload", "data", "added by learn", "in p × p matrices"]
