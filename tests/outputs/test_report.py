@@ -79,5 +79,5 @@ def test_the_plan_and_the_regimes_are_listed(page):
     plan = kd.plan(found, k=2)
     browser = page(found, plan=plan, truth=CHAIN)
     assert browser.texts("#plan p") == [plan.message]
-    assert browser.texts("#plan td:nth-child(2)") == ["a+b"]
+    assert browser.texts("#plan td:nth-child(2)") == ["a=0+b=0"]
     assert "do(a=0)" in browser.texts("#design td")

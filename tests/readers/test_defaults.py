@@ -25,13 +25,17 @@ def in_parts(values):
 
 @pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array, pd.DataFrame, in_parts])
 def test_raw_counts_are_normalised(kind, assert_same, small_chunks):
-    screen = kd.read_screen(kind(counts(0.4)), LABELS)
-    assert_same(screen, kd.read_screen(counts(0.4), LABELS, transform="log-normalize"))
+    values = counts(0.4)
+    means = values[:300].mean(axis=0)
+    sizes = values @ np.minimum(1, np.quantile(means, 0.75) / means)
+    screen = kd.read_screen(kind(values), LABELS)
+    assert_same(screen, kd.read_screen(np.log1p(values.T * np.median(sizes) / sizes).T, LABELS))
     assert "differ in depth" in str(kd.describe(screen))
 
 
-def test_depth_makes_no_arcs():
-    assert not kd.learn(counts(0.5), LABELS).arcs
+@pytest.mark.parametrize("abundance", [1, 50])
+def test_depth_makes_no_arcs(abundance):
+    assert not kd.learn(counts(0.5) * np.r_[abundance, np.ones(59)], LABELS).arcs
 
 
 def with_a_hub():

@@ -19,6 +19,7 @@ from knockdag.support.labels import Node
 _LEAST_VARIABLES = 50
 _LEAST_TOTAL = 20  # A rarer variable says too little about what it varies with.
 _LEAST_SPREAD = 0.15  # The depth's standard deviation over its mean.
+_GREATEST_SHARE = 0.005
 
 
 def may_matter(table: Table, measured: Sequence[Node]) -> bool:
@@ -30,22 +31,27 @@ def may_matter(table: Table, measured: Sequence[Node]) -> bool:
     return _are_counts(table.head[:, positions_of(shared, table.numeric)])
 
 
-def is_uneven(controls: Sequence[Stream]) -> bool:
-    """Whether the controls differ in depth. In other rows, it might be an intervention's effect.
+def weights_if_uneven(controls: Sequence[Stream]) -> np.ndarray | None:
+    """Each variable's weight in a row's depth, or None if the controls do not differ in depth.
 
+    Only the controls are asked, since in other rows it might be an intervention's effect.
     Under a depth, a variable's covariance with the rest of its row, over the product of their
     means, is the same for every variable. A sparse causal graph gives no such constant.
     """
     if not controls or not next(map_blocks(_begins_with_counts, controls[0].blocks)):
-        return False
+        return None
     totals, products = StreamedRows(controls, progress=False).reduce(_tally, operator.add)
     common = totals >= _LEAST_TOTAL
     if 2 * common.sum() < _LEAST_VARIABLES:
-        return False
+        return None
     nrows = sum(np.count_nonzero(stream.groups >= 0) for stream in controls)
     shared = nrows * products[common] / (totals[common] * (totals.sum() - totals[common])) - 1
     low, high = np.quantile(shared, [0.25, 0.75])
-    return bool(low > max(_LEAST_SPREAD**2, high / 3))
+    if not low > max(_LEAST_SPREAD**2, high / 3):
+        return None
+    # In a plain total, knocking out an abundant gene would seem to raise all the others.
+    most = max(np.quantile(totals, 0.75), _GREATEST_SHARE * totals.sum())
+    return most / np.maximum(totals, most)
 
 
 def _are_counts(values: np.ndarray) -> bool:

@@ -76,7 +76,8 @@ def read_screen(
         The names of an array's columns, or the column of an AnnData's `var` that holds them.
     transform : {"log", "log1p", "library-size", "log-normalize"}
         "library-size" scales each row to the median total; "log-normalize" then takes log1p.
-        That is the default for raw counts whose rows differ in depth; False keeps every value.
+        That is the default for raw counts whose rows differ in depth, with less weight on
+        abundant variables in the totals. False keeps every value as it is.
     sd, counts : table; column name, number or sequence
         The standard deviations and numbers of rows, where `data` holds means.
     separator, pattern, aliases, unassigned, guides

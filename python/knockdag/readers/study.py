@@ -80,16 +80,19 @@ class Study:
                 )
             self.notes.append("The table holds means, standard deviations and counts.")
         self._library_size = 1.0
+        self._weights: np.ndarray | None = None
         self._settle_transform(may_be_counts)
         self.found_batch = next((name for name in cells if self._split(name, cells[name])), None)
 
     def _settle_transform(self, may_be_counts: bool) -> None:
         controls = _of_controls(self.grouping.groups, self.grouping.codes)
-        if may_be_counts and depth.is_uneven(self._streams(self._loaded, controls)):
+        if may_be_counts:
+            self._weights = depth.weights_if_uneven(self._streams(self._loaded, controls))
+        if self._weights is not None:
             self._transform = "log-normalize"
             self.notes.append(
                 "The values are counts whose rows differ in depth, which would link every variable "
-                "to every other, so they are normalised."
+                "to every other. They are normalised, by totals in which abundant ones weigh less."
             )
         if self._transform in SCALED:
             self._library_size = self._scale()
@@ -113,9 +116,9 @@ class Study:
 
     def _scale(self) -> float:
         """The median size of a library; rows with an empty one are left out."""
+        sizes_of = functools.partial(library_sizes, weights=self._weights)
         sizes = [
-            np.concatenate(list(map_blocks(library_sizes, found.blocks)))
-            for found in self._contents
+            np.concatenate(list(map_blocks(sizes_of, found.blocks))) for found in self._contents
         ]
         for source, found, codes in zip(self._sources, sizes, self.grouping.codes, strict=True):
             if (wrong := np.flatnonzero(((found < 0) | np.isinf(found)) & (codes >= 0))).size:
@@ -157,7 +160,9 @@ class Study:
 
     def _streams(self, nodes: list[Node], places: list[np.ndarray]) -> list[Stream]:
         columns = positions_of(nodes, self._loaded)
-        prepare = Preparation("", nodes, columns, self._transform, self._library_size)
+        prepare = Preparation(
+            "", nodes, columns, self._transform, self._library_size, self._weights
+        )
         return [
             Stream(found.blocks, codes, dataclasses.replace(prepare, source=source.table.name))
             for source, found, codes in zip(self._sources, self._contents, places, strict=True)

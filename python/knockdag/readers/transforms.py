@@ -16,15 +16,17 @@ from knockdag.support.labels import Node
 SCALED = ("library-size", "log-normalize")
 
 
-def library_sizes(block: Any) -> np.ndarray:
-    """Each row's total over the values that are not missing; -1 if one is negative."""
+def library_sizes(block: Any, weights: np.ndarray | None = None) -> np.ndarray:
+    """Each row's weighted total over the values that are not missing; -1 if one is negative."""
     if hasattr(block, "toarray"):
         values = np.nan_to_num(block.data, posinf=np.inf)
+        values = values if weights is None else values * weights[block.indices]
         filled = np.flatnonzero(np.diff(block.indptr))
         totals = np.zeros(block.shape[0])
         totals[filled] = np.add.reduceat(values, block.indptr[filled], dtype=np.float64)
         totals[np.searchsorted(block.indptr, np.flatnonzero(values < 0), side="right") - 1] = -1
         return totals
+    block = block if weights is None else block * weights
     return np.where((block < 0).any(axis=1), -1, np.nansum(block, axis=1, dtype=np.float64))
 
 
@@ -37,11 +39,12 @@ class Preparation:
     columns: slice | list[int]
     transform: str | None = None
     library_size: float = 1.0
+    weights: np.ndarray | None = None  # Of each column of a block, in a row's total.
 
     def __call__(self, block: Any) -> np.ndarray:
         if self.transform is None:
             return _dense_floats(select_columns(block, self.columns))
-        sizes = library_sizes(block) if self.transform in SCALED else None
+        sizes = library_sizes(block, self.weights) if self.transform in SCALED else None
         block = select_columns(block, self.columns)
         if hasattr(block, "toarray") and self.transform != "log":
             # Zeros stay zeros, so only the stored values need work.
