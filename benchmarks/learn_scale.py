@@ -118,7 +118,7 @@ def main() -> None:
         print(f"added memory: {megabytes(peak_memory(learning_counts, *shape, seed))}")
     if options.data:
         nsplits = 2 if quick else 100
-        rows = (fake_target_row(options.data, t, nsplits, seed) for t in (None, "log-normalize"))
+        rows = (fake_target_row(options.data, t, nsplits, seed) for t in (False, "log-normalize"))
         print_table("Fake targets", ["values", "splits", "with no arc out of any"], rows)
 
 
