@@ -181,3 +181,27 @@ def test_large_screens_with_near_copies_are_not_misled_by_rounding(screen_of):
     values[:, 1] = values[:, 0] + 1e-4 * (values[:, 1] + values[:, 2])
     found = kd.learn(values, targets)
     assert {node for arc in found.arcs for node in arc} == {0, 1, 2}
+
+
+def target_mask(targets):
+    return np.array([[node in row for node in MODEL.nodes] for row in targets])
+
+
+@pytest.mark.parametrize("level", [0.0, 4.0])
+def test_targets_that_are_missing_in_their_own_regimes(screen_of, level):
+    rows, targets = screen_of(MODEL, 200, [{node: level} for node in MODEL.nodes])
+    found = kd.learn(np.where(target_mask(targets), np.nan, rows), targets)
+    assert found.arcs == MODEL.arcs
+    assert not found.confounded
+    assert abs(found.model.weights - MODEL.weights).max() < 0.1
+
+
+@pytest.mark.parametrize("node", [0, 3, 6, 9])
+def test_a_node_that_is_missing_in_every_control(screen_of, node):
+    rows, targets = screen_of(MODEL, [2000, *[150] * 12])
+    batch = np.arange(len(rows)) % 2
+    rows += 3 * batch[:, None]
+    rows[:2000, node] = np.nan
+    found = kd.learn(rows, targets, batch=batch)
+    assert found.arcs == MODEL.arcs
+    assert not found.confounded

@@ -12,6 +12,7 @@ from knockdag.changes import ChangeTest
 from knockdag.learners.active import judge_screen
 from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.equations import Equations
+from knockdag.learners.recorded.gaps import with_gaps_filled
 from knockdag.learners.recorded.misfit import Misfit
 from knockdag.learners.recorded.ordering import MOST_PARENTS, OrderSearch
 from knockdag.learners.recorded.problem import Problem
@@ -133,6 +134,7 @@ def _fit(
     with progress_bar("Learning", "stages", 4, progress) as bar:
         shifts = Shifts(screen, test, threads)
         problem = Problem(shifts, Scatter(shifts, threads), alpha, *priors, threads)
+        problem = with_gaps_filled(problem)
         bar.update()
         equations = _equations(problem, shifts.sizes, Misfit())
         if problem.scatter.is_too_rough(equations.fit.noise):

@@ -45,14 +45,13 @@ class Links:
         return both
 
     def _scatter(self, arcs: Candidates) -> tuple[np.ndarray, np.ndarray]:
-        scatter, counts = self._problem.scatter, self._problem.shifts.counts
+        scatter = self._problem.scatter
         filled = arcs.blocks_from(self._ordering.within, self._ordering.neighbours)
         if not scatter.has_gaps:
             return filled, scatter.df
         # Filled gaps act as measurement noise, so whole rows are better where enough are left.
         whole, nrows = scatter.complete(arcs)
-        possible = np.maximum(counts.sum(axis=1) - scatter.targeted_df, 1)
-        df = nrows * np.minimum(scatter.df / possible, 1)
+        df = nrows * scatter.df / scatter.nrows.clip(1)
         enough = df >= 0.05 * scatter.df + 5 * arcs.sides
         return np.where(enough[arcs.cells()[0]], whole, filled), np.where(enough, df, scatter.df)
 

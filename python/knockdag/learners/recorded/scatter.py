@@ -17,6 +17,7 @@ from knockdag.screen import Chunk, Moments
 _BLOCK_ROWS = 4096
 _CACHED_ROWS = 256
 _AMPLE_ROWS = 30
+_LEAST_SHARE = 0.2
 _MANY_PRODUCTS = 2e9
 _SAFE_NOISE = 1e-3
 
@@ -36,7 +37,7 @@ class Scatter:
         moments = self._screen.moments()
         self._own = shifts.targeted[: shifts.nmeasured][:, shifts.regime_of_group]
         self.pooled = np.zeros((shifts.nnodes, shifts.nnodes))
-        self.df = self.targeted_df = np.zeros(shifts.nmeasured)
+        self.df = self.targeted_df = self.nrows = np.zeros(shifts.nmeasured)
         self.has_gaps, self.mixed = False, np.zeros(len(moments), dtype=bool)
         sizes = self._screen.sizes()
         self._rounded = not precise and sizes.sum() * shifts.nmeasured**2 > _MANY_PRODUCTS
@@ -44,9 +45,11 @@ class Scatter:
         if not self.has_rows:
             return
         self.mixed = _mixed_groups(shifts, moments, sizes)
+        unused = self.mixed | _incomplete_groups(moments, self._own, sizes * ~self.mixed)
         # Rows without a centre are passed over, like missing values.
-        self._layout = np.where(self.mixed[:, None], np.nan, moments.mean), 1 / shifts.unit
-        df = (moments.count.T - 1).clip(0) * ~self.mixed
+        self._layout = np.where(unused[:, None], np.nan, moments.mean), 1 / shifts.unit
+        df = (moments.count.T - 1).clip(0) * ~unused
+        self.nrows = (moments.count.T * (~unused & ~self._own)).sum(axis=1)
         self.targeted_df = (df * self._own).sum(axis=1)
         self.df = df.sum(axis=1) - self.targeted_df
         self.has_gaps = bool((moments.count < sizes[:, None]).any())
@@ -108,6 +111,17 @@ def _mixed_groups(shifts: Shifts, moments: Moments, sizes: np.ndarray) -> np.nda
         usual = np.median(moments.variance[large], axis=0) if len(wide) else usual
         mixed[wide] = 2 * (moments.variance[wide] > 2 * usual).sum(axis=1) > (usual > 0).sum()
     return mixed & ~control
+
+
+def _incomplete_groups(moments: Moments, own: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The groups that lack a node other than their targets, if the rest have rows enough.
+
+    With that node filled in, its children would seem linked to each other and to its parents.
+    """
+    varies = moments.variance.any(axis=0)
+    incomplete = ((moments.count == 0) & ~own.T & varies).any(axis=1)
+    df = (sizes - 1).clip(0)
+    return incomplete & (df[~incomplete].sum() >= max(_LEAST_SHARE * df.sum(), _AMPLE_ROWS))
 
 
 def _centred(layout: _Layout, threads: int, chunk: Chunk, step: int, kind: type) -> Iterator[Chunk]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,8 @@ from knockdag.support.labels import NodeIndex
 CLEAR = 3.0
 # The noise that stands in for rounding, as a share of a node's variance.
 _ROUNDING = 1e-10
+_FURTHEST_GUESS = 100.0  # In units of a node's spread.
+_BATCH_SWEEPS = 30
 
 
 def z_for(alpha: float, ntests: float) -> float:
@@ -43,7 +46,8 @@ class Shifts:
     """Regimes against the control, in units of each node's spread over the whole screen.
 
     Regime 0 is the control. Tables are nodes × regimes. An unmeasured target follows the measured
-    nodes, as a node whose shift is 1 in its own regimes.
+    nodes, as a node whose shift is 1 in its own regimes. `gaps` marks the shifts of measured
+    nodes that have no values behind them, and are estimates.
     """
 
     def __init__(self, screen: Screen, test: ChangeTest, threads: int) -> None:
@@ -84,6 +88,10 @@ class Shifts:
         self.sizes = self.counts.max(axis=0)
         difference = np.zeros((self.nnodes, nregimes))
         difference[: self.nmeasured, 1:] = self.changes.difference[: nregimes - 1].T
+        control = self.regime_of_group == 0
+        unanchored = np.flatnonzero(~counts[control].any(axis=0) & counts.any(axis=0))
+        if len(unanchored):
+            difference[unanchored] = self._levels(unanchored, pool)
         unknown = np.isnan(difference)
         difference[unknown] = 0
         self.counts[unknown[: self.nmeasured]] = 0
@@ -96,11 +104,44 @@ class Shifts:
         difference[: self.nmeasured] /= self.unit[:, None]
         difference[self.nmeasured :] = self.targeted[self.nmeasured :]
         self.shift = difference
+        self.gaps = unknown[: self.nmeasured] & ~self.constant[:, None] & self.counts.any(axis=0)
+        # Until the equations say otherwise, a target without a value was knocked out.
+        node, regime = np.nonzero(self.gaps & self.targeted[: self.nmeasured])
+        level = moments.mean[control].mean(axis=0)[node] / self.unit[node]
+        self.shift[node, regime] = -level.clip(-_FURTHEST_GUESS, _FURTHEST_GUESS)
+        self._untested = self.gaps | self.gaps[:, :1]
         counts = counts * ~self.targeted[: self.nmeasured].T[self.regime_of_group]
         df = counts.sum(axis=0) - np.count_nonzero(counts, axis=0)
         natural = np.einsum("gj,gj->j", counts / df.clip(1), moments.variance) / self.unit**2
         self.variance, self.variance_df = self._noise(natural, df)
         self.variance = np.maximum(self.variance, _ROUNDING)
+
+    def _levels(self, nodes: np.ndarray, pool: sparse.csr_array) -> np.ndarray:
+        """The regimes' means less those of the batches, for nodes that the control lacks."""
+        moments = self.screen.moments()
+        counts, means = moments.count[:, nodes], moments.mean[:, nodes]
+        number = {batch: place for place, batch in enumerate(self.screen.batches)}
+        batch = np.array([number[group.batch] for group in self.screen.groups])
+        batches = sparse.csr_array((np.ones(len(batch)), (batch, np.arange(len(batch)))))
+        levels = np.zeros((pool.shape[0], len(nodes)))
+        for _ in range(_BATCH_SWEEPS):
+            rest = means - levels[self.regime_of_group]
+            offsets = batches @ (counts * rest) / (batches @ counts).clip(1)
+            levels = pool @ (counts * (means - offsets[batch])) / (pool @ counts).clip(1)
+        return np.where(pool @ counts > 0, levels, np.nan).T
+
+    def keeping(self, regimes: np.ndarray) -> Shifts:
+        """A copy in which only the means of these regimes count."""
+        kept = copy.copy(self)
+        kept.counts = self.counts * regimes
+        return kept
+
+    def filled(self, shift: np.ndarray) -> Shifts:
+        """A copy with these estimates for the gaps, which may include the control's."""
+        filled = copy.copy(self)
+        filled.shift = shift - shift[:, :1]
+        vars(filled).pop("signal", None)
+        return filled
 
     def _noise(self, within: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each node's variance where it is left alone, and the degrees of freedom of that.
@@ -120,6 +161,11 @@ class Shifts:
         """The shifts that stand out from noise, and those of the targets themselves."""
         clear = self.targeted.copy()
         clear[: self.nmeasured, 1:] |= np.abs(self.z[: len(self.regimes) - 1].T) > CLEAR
+        node, regime = np.nonzero(self._untested)
+        sampling = self.variance[node] * (
+            1 / self.sizes[regime].clip(1) + 1 / max(self.sizes[0], 1)
+        )
+        clear[node, regime] |= self.shift[node, regime] ** 2 > CLEAR**2 * sampling
         return self.shift * clear
 
     @cached_property
