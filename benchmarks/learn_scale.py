@@ -70,7 +70,7 @@ def learning_counts(*shape: int) -> Callable[[], None]:
     return run
 
 
-def fake_target_row(data: Path, transform: str | None, nsplits: int, seed: int) -> list[object]:
+def fake_target_row(data: Path, transform: str | bool, nsplits: int, seed: int) -> list[object]:
     """Half of Papalexi's control cells are shared out among 20 targets that do nothing."""
     import anndata
 

@@ -1,3 +1,4 @@
+import gc
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -41,10 +42,12 @@ def test_ctrl_c_ends_a_call_that_would_take_minutes(prepare):
     timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
     # A shell starts background jobs with SIGINT ignored.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.disable()  # Python drops an interrupt that lands in a callback of the collector.
     try:
         timer.start()
         with pytest.raises(KeyboardInterrupt):
             call()
     finally:
         timer.cancel()
+        gc.enable()
         signal.signal(signal.SIGINT, previous)
