@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -48,11 +49,14 @@ def no_arcs(nnodes: int, seeds: range) -> Row:
 def beside_literal(nnodes: int, narcs: int, seed: int) -> Iterator[Row]:
     model = erdos_renyi(nnodes, narcs, seed=seed)
     ours, found = timed(lambda: kd.kric(model, K, exact=True, threads=1, progress=False))
-    theirs, (arcs, nregimes) = timed(lambda: literal_kric(model.means, nnodes, K), repeats=1)
-    if found.arcs != arcs:
-        raise SystemExit("kric and the literal algorithm disagree")
-    yield ["experiments", f"{found.nexperiments:,}", f"{nregimes:,}", found.nexperiments / nregimes]
-    yield ["time", duration(ours), duration(theirs), f"1/{theirs / ours:,.0f}"]
+    yield ["knockdag", f"{found.nexperiments:,}", "", duration(ours), ""]
+    for name, narrowed in (("as printed", False), ("cuts narrowed", True)):
+        literal = partial(literal_kric, model.means, nnodes, K, narrowed=narrowed)
+        theirs, (arcs, nregimes) = timed(literal, repeats=1)
+        if found.arcs != arcs:
+            raise SystemExit("kric and the literal algorithm disagree")
+        share, gain = found.nexperiments / nregimes, f"{theirs / ours:,.0f}×"
+        yield [f"literal, {name}", f"{nregimes:,}", share, duration(theirs), gain]
 
 
 class Stopwatch(System):
@@ -144,7 +148,7 @@ def main() -> None:
     nnodes = 40 if quick else 300
     print_table(
         f"{nnodes} nodes, {4 * nnodes:,} arcs, exact means, one thread",
-        ["", "knockdag", "literal, on networkx", "ratio"],
+        ["", "experiments", "our share of them", "time", "our gain"],
         beside_literal(nnodes, 4 * nnodes, seed),
     )
     nnodes = 100 if quick else 1000

@@ -21,13 +21,14 @@ class Mediators {
     movers_.clear();
     for (const Response& response : contrast.responses) {
       if (response.strength < levels.doubt ||
+          (response.error == 0 && plainest[response.node] >= 0) ||
           !ancestry.descendants.test(contrast.source, response.node)) {
         continue;
       }
       const std::int32_t own = plainest[response.node];
       if (own < 0) {
         movers_.push_back({response.node, std::numeric_limits<double>::infinity(), nullptr});
-      } else if (response.error > 0) {
+      } else {
         const double exposure = std::abs(response.effect) * contrast.power / contrasts[own].power;
         if (exposure * kMargin > 1) movers_.push_back({response.node, exposure, &contrasts[own]});
       }

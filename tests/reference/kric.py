@@ -5,8 +5,12 @@ import numpy as np
 from networkx.algorithms.connectivity import minimum_st_node_cut
 
 
-def literal_kric(means_under, nnodes, k, value=0.0, threshold=1e-9):
-    """The arcs, and the number of regimes. `means_under(do)` gives the population means."""
+def literal_kric(means_under, nnodes, k, value=0.0, threshold=1e-9, narrowed=True):
+    """The arcs, and the number of regimes. `means_under(do)` gives the population means.
+
+    The paper looks for each cut among the target's ancestors. `narrowed` keeps to those that are
+    also below the source, which is quicker and gives a cut of the same size.
+    """
     results = {}
 
     def means(targets):
@@ -32,7 +36,8 @@ def literal_kric(means_under, nnodes, k, value=0.0, threshold=1e-9):
         for source in reversed([node for node in order if closure.has_edge(node, target)]):
             graph.remove_edge(source, target)
             between = set(closure.succ[source]) & set(closure.pred[target])
-            routes = nx.DiGraph(graph.subgraph({source, target, *between}))
+            among = between if narrowed else closure.pred[target]
+            routes = nx.DiGraph(graph.subgraph({source, target, *among}))
             cut = minimum_st_node_cut(routes, source, target) if between else set()
             if len(cut) >= k or changed(source, cut)[target]:
                 graph.add_edge(source, target)

@@ -38,7 +38,8 @@ class ContrastBook:
         self.contrasts: list[Contrast] = []
         self.moves: dict[tuple[Node, Regime], list[Regime]] = {}  # By source and base.
         self.rows: dict[Regime, float] = {}
-        self._awaiting: dict[Regime, list[Contrast]] = defaultdict(list)
+        self._regimes: dict[frozenset, Regime] = {}  # By their settings.
+        self._awaiting: dict[frozenset, list[tuple[Node, Regime]]] = defaultdict(list)
         self.screen = screen
         self.update(screen, screen)
 
@@ -100,12 +101,18 @@ class ContrastBook:
         return {name: value for name, value in vars(self).items() if name != "core"}
 
     def _enter(self, regime: Regime) -> None:
-        found = self._awaiting.pop(regime, [])
+        # Most of the bases that a regime could have are never run, so none is built to look it up.
+        settings = frozenset(regime.to_dict().items())
+        self._regimes[settings] = regime
+        found = [
+            Contrast(source, regime, moved) for source, moved in self._awaiting.pop(settings, ())
+        ]
         for source in sorted(regime, key=self.index.__getitem__):
-            contrast = Contrast(source, regime.without(source), regime)
-            (found if contrast.base in self.rows else self._awaiting[contrast.base]).append(
-                contrast
-            )
+            rest = settings - {(source, regime[source])}
+            if (base := self._regimes.get(rest)) is not None:
+                found.append(Contrast(source, base, regime))
+            else:
+                self._awaiting[rest].append((source, regime))
         for contrast in found:
             self.contrasts.append(contrast)
             self.moves.setdefault((contrast.source, contrast.base), []).append(contrast.moved)
