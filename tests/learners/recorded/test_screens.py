@@ -205,3 +205,42 @@ def test_a_node_that_is_missing_in_every_control(screen_of, node):
     found = kd.learn(rows, targets, batch=batch)
     assert found.arcs == MODEL.arcs
     assert not found.confounded
+
+
+def test_parents_beyond_the_cap_are_unresolved(screen_of):
+    model = kd.LinearModel.from_arcs({(source, 150): 0.7 for source in range(150)})
+    found = kd.learn(*screen_of(model, 5000, []))
+    status = statuses(found)
+    assert {status[arc] for arc in model.arcs - found.arcs} == {"unresolved"}
+    assert any("too many parents" in note for note in found.notes)
+
+
+def test_with_few_rows_a_strong_intervention_does_not_make_missed_arcs_absent(screen_of):
+    missed = []
+    for seed in range(3):
+        model = erdos_renyi(60, 60, seed=seed)
+        found = kd.learn(*screen_of(model, 4, [{node: -10.0} for node in range(10)], seed))
+        status = statuses(found)
+        missed += [status[arc] for arc in model.arcs - found.arcs]
+    assert missed.count("absent") < 0.15 * len(missed)
+
+
+@pytest.mark.parametrize("fall", [0.0, 1.0])
+def test_a_direct_arc_takes_its_numbers_from_its_test_if_the_slope_disagrees(fall):
+    rows = np.random.default_rng(0).normal(size=(8300, 2))
+    rows[:, 1] -= 0.5 * rows[:, 0]
+    rows[8000:] -= [fall, 1.5]
+    frame = kd.learn(rows, [set()] * 8000 + [{0}] * 300).to_frame()
+    (arc,) = frame[frame.source == 0].itertuples()
+    assert arc.status == "direct"
+    assert arc.pvalue < 1e-9
+    assert not arc.low < 0 < arc.high
+
+
+def test_direct_arcs_of_a_real_screen_have_intervals_that_agree_with_their_p_values(shared_data):
+    path = shared_data / "papalexi" / "papalexi_converted.h5ad"
+    frame = kd.learn(path, "target", control="non-targeting", variables="targets").to_frame()
+    direct = frame[frame.status == "direct"]
+    assert len(direct)
+    assert (direct.pvalue < 0.003).all()
+    assert not ((direct.low < 0) & (direct.high > 0)).any()

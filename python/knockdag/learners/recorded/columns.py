@@ -30,6 +30,7 @@ class Evidence(IntEnum):
     FORBIDDEN = 12
     UNMEASURED = 13
     UNEXPLAINED = 14
+    CROWDED = 15
 
 
 _WORDS = {
@@ -48,6 +49,7 @@ _WORDS = {
     Evidence.FORBIDDEN: "given as forbidden",
     Evidence.UNMEASURED: "the target was not measured",
     Evidence.UNEXPLAINED: "related in a way that the fitted graph leaves out",
+    Evidence.CROWDED: "the target has more parents than can be fitted",
 }
 
 

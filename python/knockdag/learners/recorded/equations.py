@@ -31,6 +31,7 @@ class Equations:
     def __init__(self, problem: Problem, ordering: Ordering, misfit: Misfit) -> None:
         self.problem, self.shifts = problem, problem.shifts
         self.rank, self.close_calls = ordering.rank, ordering.close_calls
+        self.crowded = ordering.crowded
         self.means = Means(problem, misfit)
         self.links = links = Links(problem, ordering)
         self.fit = links.measure(self.means.evidence)

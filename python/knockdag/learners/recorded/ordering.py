@@ -32,6 +32,7 @@ class Ordering:
     neighbours: Candidates
     within: np.ndarray
     close_calls: np.ndarray  # The arcs that fit about as well the other way round.
+    crowded: np.ndarray  # The nodes that had more likely parents than there was room for.
 
 
 class OrderSearch:
@@ -76,7 +77,7 @@ class OrderSearch:
         if nmeasured <= _ALL_PAIRS_UP_TO:
             rank, chosen = self._search(candidates, targeted, rank, price)
         within = chosen.blocks_of(problem.scatter.pooled) - chosen.blocks_from(targeted, candidates)
-        return Ordering(rank, chosen, within, self._close_calls)
+        return Ordering(rank, chosen, within, self._close_calls, self._crowded)
 
     def _precedences(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A lever's source belongs before what it changed, and a known arc's before its target."""
@@ -119,7 +120,9 @@ class OrderSearch:
     def _propose(self, rank: np.ndarray, price: float) -> tuple[np.ndarray, np.ndarray]:
         most = min(self.most // 2, MOST_PARENTS)
         options = rank, _PROPOSAL_SHARE * price, most, self.problem.threads
-        return _core.propose_parents(*self.pooled, self.losses, *options)
+        source, target = _core.propose_parents(*self.pooled, self.losses, *options)
+        self._crowded = np.bincount(target, minlength=len(self.losses)) >= most
+        return source, target
 
     def _widened(
         self, candidates: Candidates, chosen: Candidates, source: np.ndarray, target: np.ndarray

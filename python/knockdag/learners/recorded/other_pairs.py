@@ -29,8 +29,10 @@ class UnfittedPairs:
     skewness: np.ndarray
     nrows: float
     units: np.ndarray
+    spread: np.ndarray  # Within regimes, which a strong intervention does not inflate.
     inert: np.ndarray  # The nodes that never vary of their own accord, so cannot be tested.
     placed: np.ndarray  # The nodes whose own regressions could tell where in the order they go.
+    crowded: np.ndarray
     spread_changes: Candidates
     forbidden: Candidates
     price: float
@@ -48,12 +50,14 @@ class UnfittedPairs:
         normal = _normalised(effect / stderr, skewness)
 
         earlier = self.rank[source] < self.rank[target]
-        powerful = stderr * np.sqrt(self.price) < NOTABLE
+        reach = np.maximum(stderr * np.sqrt(self.price), np.abs(effect) + 2 * stderr)
+        powerful = reach * self.spread[source] < NOTABLE * self.spread[target]
         evidence = np.where(~earlier & self.placed[source], Evidence.ORDER, Evidence.NO_POWER)
         evidence[powerful] = Evidence.NO_EFFECT
         z = np.nan_to_num(normal)
         evidence[z**2 > 2 * self.price] = Evidence.UNEXPLAINED
         evidence[self.inert[source]] = Evidence.NO_POWER
+        evidence[self.crowded[target]] = Evidence.CROWDED
         evidence[self.spread_changes.find(source, target) >= 0] = Evidence.SPREAD
         evidence[self.forbidden.find(source, target) >= 0] = Evidence.FORBIDDEN
         evidence[~measured] = Evidence.UNMEASURED

@@ -95,6 +95,9 @@ def _notes(verdicts: Verdicts, nodes: tuple[Node, ...], has_loops: bool) -> list
     if shifts.constant.any():
         names = listed(nodes[node] for node in np.flatnonzero(shifts.constant))
         notes.append(f"Nothing can be said of arcs out of nodes that never vary: {names}.")
+    if equations.crowded.any():
+        names = listed(nodes[node] for node in np.flatnonzero(equations.crowded))
+        notes.append(f"Other arcs are unresolved into nodes with too many parents to fit: {names}.")
     if verdicts.undirected.any():
         notes.append("The fitted model gives each undirected pair one of its possible directions.")
     if has_loops:

@@ -121,7 +121,12 @@ class Verdicts:
         df = equations.links.within.df + len(self.shifts.regimes)
         turn = 1 / (effect**2 + stderr**2 * of(df[candidates.target]))
         effect, stderr = (np.where(mirrored, x * turn, x) for x in (effect, stderr))
-        z = np.where(decided & (removed | ~of(fit.is_link)), tests.z, z)
+        # Where the regression does not bear out the test that decided, the test gives the numbers.
+        overruled = direct & ~(z * np.sign(tests.effect) > CLEAR)
+        overruled &= np.isfinite(tests.effect) | ~(np.abs(z) > CLEAR)
+        effect = np.where(overruled, tests.effect, effect)
+        stderr = np.where(overruled, np.abs(tests.effect / np.where(direct, tests.z, 1)), stderr)
+        z = np.where(overruled | (decided & (removed | ~of(fit.is_link))), tests.z, z)
         log_odds = self._log_odds(listed, of(equations.log_odds, -equations.price / 4), z, selected)
 
         has_rows = self.problem.scatter.has_rows
@@ -138,6 +143,7 @@ class Verdicts:
             (spread, Status.UNRESOLVED, Evidence.SPREAD),
             (removed, Status.ABSENT, Evidence.REFUTED),
             (unchecked, Status.UNRESOLVED, Evidence.UNCHECKED),
+            (equations.crowded[listed.target], Status.UNRESOLVED, Evidence.CROWDED),
             (of(self.refuted), Status.ABSENT, Evidence.CONFOUNDED),
             (erratic | (log_odds > _DOUBTFUL), Status.UNRESOLVED, Evidence.NO_POWER),
         ]
@@ -187,8 +193,10 @@ class Verdicts:
             skewness=np.pad(largest.skewness[0], sources_only),
             nrows=max(self.problem.scatter.df.max(), 1),
             units=self.units,
+            spread=np.pad(np.sqrt(shifts.variance), sources_only, constant_values=1),
             inert=np.pad(shifts.constant | noiseless, sources_only) & ~shifts.targeted.any(axis=1),
             placed=np.pad(ample & ~noiseless, sources_only),
+            crowded=np.pad(equations.crowded, sources_only),
             spread_changes=self._spread_changes,
             forbidden=Candidates.of(self.problem.forbidden, equations.rank, shifts.nmeasured),
             price=equations.price,
