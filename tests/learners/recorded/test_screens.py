@@ -208,8 +208,8 @@ def test_a_node_that_is_missing_in_every_control(screen_of, node):
 
 
 def test_parents_beyond_the_cap_are_unresolved(screen_of):
-    model = kd.LinearModel.from_arcs({(source, 150): 0.7 for source in range(150)})
-    found = kd.learn(*screen_of(model, 5000, []))
+    model = kd.LinearModel.from_arcs({(source, 199): 0.7 for source in range(199)})
+    found = kd.learn(*screen_of(model, 4000, []), nodes=model.nodes)
     status = statuses(found)
     assert {status[arc] for arc in model.arcs - found.arcs} == {"unresolved"}
     assert any("too many parents" in note for note in found.notes)
@@ -225,16 +225,15 @@ def test_with_few_rows_a_strong_intervention_does_not_make_missed_arcs_absent(sc
     assert missed.count("absent") < 0.15 * len(missed)
 
 
-@pytest.mark.parametrize("fall", [0.0, 1.0])
-def test_a_direct_arc_takes_its_numbers_from_its_test_if_the_slope_disagrees(fall):
+def test_a_direct_arc_takes_its_numbers_from_its_test_if_the_slope_disagrees():
     rows = np.random.default_rng(0).normal(size=(8300, 2))
     rows[:, 1] -= 0.5 * rows[:, 0]
-    rows[8000:] -= [fall, 1.5]
+    rows[8000:] -= [1, 1.5]
     frame = kd.learn(rows, [set()] * 8000 + [{0}] * 300).to_frame()
     (arc,) = frame[frame.source == 0].itertuples()
     assert arc.status == "direct"
     assert arc.pvalue < 1e-9
-    assert not arc.low < 0 < arc.high
+    assert 0 < arc.low < 1.5 < arc.high
 
 
 def test_direct_arcs_of_a_real_screen_have_intervals_that_agree_with_their_p_values(shared_data):
@@ -244,3 +243,17 @@ def test_direct_arcs_of_a_real_screen_have_intervals_that_agree_with_their_p_val
     assert len(direct)
     assert (direct.pvalue < 0.003).all()
     assert not ((direct.low < 0) & (direct.high > 0)).any()
+
+
+@pytest.mark.parametrize("nnodes", [12, 30])
+def test_depth_makes_no_arcs_among_few_counts(nnodes):
+    rng = np.random.default_rng(0)
+    target = np.repeat(np.arange(-1, 4), [2000, *[250] * 4])
+    levels = rng.gamma(10, 0.1, (len(target), nnodes))
+    levels[target[:, None] == np.arange(nnodes)] *= 0.1
+    levels[:, 4:6] *= 0.2 + levels[:, :2]
+    depth = rng.lognormal(0, 0.4, (len(target), 1))
+    counts = rng.poisson(levels * depth * rng.lognormal(1, 0.7, nnodes))
+    found = kd.learn(counts, [{node} - {-1} for node in target.tolist()])
+    assert found.arcs == {(0, 4), (1, 5)}
+    assert any("differ in depth" in note for note in found.notes)

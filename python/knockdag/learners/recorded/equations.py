@@ -6,6 +6,7 @@ import numpy as np
 
 from knockdag.learners.priors import among
 from knockdag.learners.recorded.candidates import MOST_CANDIDATES, Candidates, strongest
+from knockdag.learners.recorded.feedback import Loop, fit_loops
 from knockdag.learners.recorded.fit import Role, fit_equations
 from knockdag.learners.recorded.links import Links
 from knockdag.learners.recorded.means import Means
@@ -13,6 +14,7 @@ from knockdag.learners.recorded.misfit import Misfit
 from knockdag.learners.recorded.ordering import Ordering
 from knockdag.learners.recorded.problem import Problem
 from knockdag.learners.recorded.robustness import has_heavy_tails
+from knockdag.learners.recorded.shared_depth import pairs_due_to_depth
 from knockdag.learners.recorded.shifts import CLEAR
 from knockdag.learners.recorded.trust import Trust, surprise_of_effects
 
@@ -39,6 +41,8 @@ class Equations:
         self._required, self._excluded = problem.known, problem.forbidden
         self._trust, self._design = Trust(links.features.shape[1]), np.ones(len(links.arcs))
         self._nsuspects, self._surprise = 0, np.zeros(len(links.arcs))
+        self.due_to_depth = links.arcs.among(pairs_due_to_depth(problem))
+        self._loops: list[Loop] = []
         self._heavy = problem.scatter.has_rows and has_heavy_tails(problem)
 
         candidates = self._with_suspects(links.arcs.plus(*problem.known.T))
@@ -48,6 +52,8 @@ class Equations:
         if self._heavy or (problem.scatter.has_rows and self.means.misfit.curvature > 0):
             self._design = links.design_effects()
             self._settle(candidates)
+        if not self._heavy:
+            self._close_loops()
 
     def impose(self, required: np.ndarray, excluded: np.ndarray) -> None:
         """Fit again with these arcs in and those out, whatever the regressions say."""
@@ -108,12 +114,23 @@ class Equations:
             if calm and steady and len(candidates) == len(fit.candidates):
                 break
 
+    def _close_loops(self) -> None:
+        candidates = self.fit.candidates
+        self._loops = fit_loops(self.problem, self.fit)
+        if not self._loops:
+            return
+        arcs = np.vstack([loop.ends(loop.solution.arcs) for loop in self._loops])
+        into = np.isin(candidates.target, np.concatenate([loop.targets for loop in self._loops]))
+        self.impose(arcs, candidates.ends[into])
+
     def _refit(self, candidates: Candidates) -> np.ndarray:
         """Returns the roles that the fit started from."""
         roles = candidates.carried(self.fit.roles, self.fit.candidates)
         self._prices_used = prices = self._prices(candidates)
         evidence = self.links.within, self.means.evidence
         self.fit = fit_equations(self.problem, *evidence, candidates, prices, roles)
+        for loop in self._loops:
+            loop.write_into(self.fit)
         return roles
 
     def _occam(self) -> np.ndarray:
@@ -132,6 +149,8 @@ class Equations:
         # A shared parent with a curved effect leaves weak links between its children.
         weak = links.correlation**2 < min(self.means.misfit.curvature / 8, 0.01)
         prices[place[weak & links.in_triangle], 1::2] += _CURVED
+        # Depth accounts for these links, so the means alone must pay for an arc.
+        prices[place[self.due_to_depth], 1::2] += self.price
         required = candidates.among(self._required)
         prices[required, ::2] = np.inf
         prices[candidates.among(self._excluded) & ~required, 1::2] = np.inf

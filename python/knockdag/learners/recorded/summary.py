@@ -53,7 +53,8 @@ def _model(verdicts: Verdicts, nodes: tuple[Node, ...]) -> LinearModel:
     equations, shifts, candidates = verdicts.equations, verdicts.shifts, verdicts.candidates
     units, measured = verdicts.units, slice(shifts.nmeasured)
     forward = equations.rank[candidates.source] < equations.rank[candidates.target]
-    kept = verdicts.selected & forward
+    loop = verdicts.arcs.loops()
+    kept = verdicts.selected & (forward | (loop[candidates.source] != loop[candidates.target]))
     arcs, effect = candidates[kept], equations.fit.effect[kept]
     weights = arcs.matrix(effect * (units[arcs.target] / units[arcs.source]))
 
@@ -95,6 +96,11 @@ def _notes(verdicts: Verdicts, nodes: tuple[Node, ...], has_loops: bool) -> list
     if shifts.constant.any():
         names = listed(nodes[node] for node in np.flatnonzero(shifts.constant))
         notes.append(f"Nothing can be said of arcs out of nodes that never vary: {names}.")
+    if equations.due_to_depth.any():
+        notes.append(
+            "The values are counts whose rows differ in depth, so a pair that covaries no more "
+            "than depth explains is an arc only if the regimes show it."
+        )
     if equations.crowded.any():
         names = listed(nodes[node] for node in np.flatnonzero(equations.crowded))
         notes.append(f"Other arcs are unresolved into nodes with too many parents to fit: {names}.")
