@@ -86,6 +86,14 @@ class Isolation:
         found[:, arc[best]] = lever[best], z[best], effect[best], stderr[best]
         return Tests(found[0].astype(np.intp), *found[1:])
 
+    def ratio_errors(self, tests: Tests, clear: np.ndarray) -> np.ndarray:
+        """The standard errors of clear effects, each a target's change over its source's."""
+        shifts, lever = self.shifts, tests.lever[clear]
+        source = shifts.levers.source[lever]
+        own = shifts.z[shifts.levers.row[lever], source.clip(max=shifts.nmeasured - 1)]
+        own = np.where(source < shifts.nmeasured, np.abs(own).clip(CLEAR), np.inf)
+        return np.abs(tests.effect[clear]) * np.hypot(1 / tests.z[clear], 1 / own)
+
     def overrule(self) -> Candidates:
         """Remove the arcs that a test refutes, and add those that nothing else can explain.
 

@@ -125,7 +125,7 @@ class Verdicts:
         overruled = direct & ~(z * np.sign(tests.effect) > CLEAR)
         overruled &= np.isfinite(tests.effect) | ~(np.abs(z) > CLEAR)
         effect = np.where(overruled, tests.effect, effect)
-        stderr = np.where(overruled, np.abs(tests.effect / np.where(direct, tests.z, 1)), stderr)
+        stderr[overruled] = self._isolation.ratio_errors(tests, overruled)
         z = np.where(overruled | (decided & (removed | ~of(fit.is_link))), tests.z, z)
         log_odds = self._log_odds(listed, of(equations.log_odds, -equations.price / 4), z, selected)
 
