@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from knockdag.results.discovery import Discovery
 
 _BLOCK = 1024
-_BYTES_PER_PAIR = 120  # Eleven columns, the ranking, and one column in transit.
+_BYTES_PER_PAIR = 270  # The measured peak, with the ranking and the tests of rejected pairs.
 _BYTES_PER_PAIR_OF_BLOCK = 250
 
 
