@@ -52,7 +52,7 @@ std::vector<std::vector<Node>> propose_parents(const PooledScatter& pooled,
   };
   std::vector<Scratch> scratches(context.threads());
   std::vector<std::vector<Node>> proposed(losses.size());
-  context.parallel_for(losses.size(), 1 + 20000 / size, [&](int worker, std::size_t node) {
+  context.parallel_for(losses.size(), 1 + 20000 / (1 + size), [&](int worker, std::size_t node) {
     Scratch& scratch = scratches[worker];
     const Node self = static_cast<Node>(node);
     moved_centre(pooled, self, weight, scratch.centre);
