@@ -82,7 +82,7 @@ class Chooser:
         done = () if self.record.batched else self.record.regimes
         # Each new batch needs a control, whatever else it holds.
         wanted: list[tuple[int, ...]] = [()] if self.record.batched and option.held else []
-        wanted += [option.held, tuple(sorted((*option.held, option.source)))]
+        wanted += [option.held, option.moved]
         return [
             places for places in wanted if places not in done and places not in self.experiments
         ]
@@ -121,7 +121,7 @@ class Chooser:
             else:
                 self.experiments[places] = single(moved, arcs)
         # A regime that is already planned can serve a second source as well.
-        places = tuple(sorted((*option.held, option.source)))
+        places = option.moved
         if places not in missing and places in self.experiments:
             earlier = self.experiments[places]
             both = tuple(dict.fromkeys(earlier.arcs + arcs))

@@ -97,8 +97,7 @@ def plan(
 
 
 def _is_new(option: Option, record: Record) -> bool:
-    moved = tuple(sorted((*option.held, option.source)))
-    return moved not in record.regimes or option.held not in record.regimes
+    return option.moved not in record.regimes or option.held not in record.regimes
 
 
 def first_screen(

@@ -24,6 +24,11 @@ class Option(NamedTuple):
     held: tuple[int, ...]
     questions: tuple[int, ...]
 
+    @property
+    def moved(self) -> tuple[int, ...]:
+        """The targets of the regime that moves the source."""
+        return tuple(sorted((*self.held, self.source)))
+
 
 class Questions:
     """Open pairs in columns. A pair weighs more the nearer the learner was to the other answer."""
@@ -50,12 +55,18 @@ class Questions:
         self._number = {(a, b): number for number, (a, b) in enumerate(ends.tolist())}
         self._wanted = ends[settable[self.table.source]]
         self.settable, self._threads = settable, threads
+        self._options: dict[int, list[Option]] = {}
 
     def __len__(self) -> int:
         return len(self.table)
 
     def options(self, most_held: int) -> list[Option]:
         """Few options that between them isolate every question that this many nodes can."""
+        if most_held not in self._options:
+            self._options[most_held] = self._cover(most_held)
+        return self._options[most_held]
+
+    def _cover(self, most_held: int) -> list[Option]:
         nnodes = len(self.settable)
         none_blind = np.zeros(nnodes, dtype=bool)
         needs = _core.Contrasts(nnodes).cover(
