@@ -14,6 +14,7 @@ from knockdag.learners.active.verdicts import Finding, Verdicts, any_of
 from knockdag.learners.priors import GIVEN_AS_KNOWN, Priors, among, pair_keys
 from knockdag.results import PairTable, Status
 from knockdag.screen import Regime
+from knockdag.support.normal import Z_95
 from knockdag.support.resources import require_memory
 
 # For each finding: its status, the start of its range of scores, and what it rests on.
@@ -34,7 +35,6 @@ _MEANINGS = {
     Finding.FORBIDDEN: (Status.ABSENT, 0, "given as forbidden"),
 }
 _STATUS, _TIER, _EVIDENCE = zip(*(_MEANINGS[finding] for finding in Finding), strict=True)
-_Z_95 = 1.959964
 _BYTES_PER_PAIR = 200
 
 
@@ -113,8 +113,8 @@ class Evidence:
             selected=selected,
             status=np.array(_STATUS, dtype=np.int8)[finding],
             effect=effect,
-            low=effect - _Z_95 * error,
-            high=effect + _Z_95 * error,
+            low=effect - Z_95 * error,
+            high=effect + Z_95 * error,
             pvalue=2 * ndtr(-strength),
             score=np.array(_TIER)[finding] + ranking / (ranking + 10),
             evidence=finding,

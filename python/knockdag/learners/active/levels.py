@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from scipy.special import ndtri
+from knockdag.support.normal import z_for
 
 # A source refutes arcs only if a child with a quarter of its response would have raised a doubt.
 _LEVER_OVER_DOUBT = 4
@@ -24,16 +24,12 @@ class Levels(NamedTuple):
     lever: float
 
 
-def _z(pvalue: float) -> float:
-    return float(-ndtri(pvalue / 2))
-
-
 def controlled_levels(alpha: float, nnodes: int, ncontrasts: int) -> Levels:
     """Levels at which the chance of any false arc in a whole run is at most `alpha`."""
     # Counting the contrasts to come keeps the levels still from round to round in most runs.
-    accept = _z(alpha / (nnodes * max(ncontrasts, 3 * nnodes)))
-    doubt = min(_z(_DOUBT_PVALUE), accept)
-    faint = _z(alpha / (3 * nnodes))
+    accept = z_for(alpha / (nnodes * max(ncontrasts, 3 * nnodes)))
+    doubt = min(z_for(_DOUBT_PVALUE), accept)
+    faint = z_for(alpha / (3 * nnodes))
     return Levels(
         certain=1.5 * accept,
         link=accept,
@@ -48,6 +44,6 @@ def controlled_levels(alpha: float, nnodes: int, ncontrasts: int) -> Levels:
 
 def published_levels(alpha: float, nnodes: int, ncontrasts: int) -> Levels:
     """The paper's two levels. What it leaves open is judged at the controlled level."""
-    levels, link, arc = controlled_levels(alpha, nnodes, ncontrasts), _z(0.005), _z(0.05)
+    levels, link, arc = controlled_levels(alpha, nnodes, ncontrasts), z_for(0.005), z_for(0.05)
     strict = levels.link
     return levels._replace(link=link, faint=link, arc=arc, doubt=arc, leak=strict, lever=strict)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from knockdag import _core
 from knockdag.learners.order_pc.evidence import Evidence
@@ -17,6 +16,7 @@ from knockdag.results.wording import counted
 from knockdag.support import causaldag
 from knockdag.support.checks import InputError, probability, whole_number
 from knockdag.support.labels import Node, NodeIndex, listed
+from knockdag.support.normal import z_for
 from knockdag.support.resources import progress_bar, thread_count
 
 _DEFAULT_ALPHA = 0.05
@@ -104,7 +104,7 @@ def order_pc(
             lists = _core.order_pc_by_fisher(observations.correlation, critical, threads, report)
 
     evidence = Evidence(lists, tuple(index), columns, observations)
-    arcs = evidence.arcs(least_score=-special.ndtri(level / 2))
+    arcs = evidence.arcs(least_score=z_for(level))
     return Discovery(
         method="order_pc",
         nodes=tuple(index),

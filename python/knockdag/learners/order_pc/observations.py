@@ -11,6 +11,7 @@ from scipy import special
 from knockdag import _core
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
+from knockdag.support.normal import z_for
 from knockdag.support.resources import require_memory
 
 _LEAST_ROWS = 4
@@ -63,9 +64,7 @@ class Observations:
 
     def critical(self, alpha: float, max_size: int) -> np.ndarray:
         """For each size of set, the largest partial correlation that passes for independence."""
-        return np.tanh(
-            -special.ndtri(alpha / 2) / np.sqrt(self.nrows - 3 - np.arange(max_size + 1))
-        )
+        return np.tanh(z_for(alpha) / np.sqrt(self.nrows - 3 - np.arange(max_size + 1)))
 
     def regress(self, targets: np.ndarray, sizes: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """Regress each target on its run of `nodes`, of the length in `sizes`.

@@ -9,8 +9,8 @@ from scipy import special
 
 from knockdag.learners.priors import GIVEN_AS_KNOWN
 from knockdag.results import PairTable
+from knockdag.support.normal import Z_95
 
-_Z_95 = 1.959963984540054
 _MOST_ODDS = 1e12
 
 
@@ -73,8 +73,8 @@ def pair_table(
         selected=selected,
         status=status.astype(np.int8),
         effect=effect,
-        low=effect - _Z_95 * stderr,
-        high=effect + _Z_95 * stderr,
+        low=effect - Z_95 * stderr,
+        high=effect + Z_95 * stderr,
         pvalue=2 * special.ndtr(-np.abs(z)),
         score=np.arcsinh(log_odds.clip(-_MOST_ODDS, _MOST_ODDS)),
         evidence=evidence.astype(np.int8),

@@ -15,7 +15,7 @@ from knockdag.learners.recorded.candidates import Candidates
 from knockdag.learners.recorded.fit import Fit, Role
 from knockdag.learners.recorded.joint_fit import JointFit, Solution
 from knockdag.learners.recorded.problem import Problem
-from knockdag.learners.recorded.shifts import z_for
+from knockdag.support.normal import z_for
 
 _MOST_TARGETS, _MOST_SOURCES = 40, 100
 _ROWS_PER_SOURCE = 10

@@ -12,7 +12,8 @@ from scipy import sparse
 from knockdag import _core
 from knockdag.learners.recorded.candidates import Candidates, as_lists, strongest
 from knockdag.learners.recorded.equations import Equations
-from knockdag.learners.recorded.shifts import CLEAR, Shifts, z_for
+from knockdag.learners.recorded.shifts import CLEAR, Shifts
+from knockdag.support.normal import z_for
 
 _BY_DETOUR = 2
 _MOST_ROUNDS = 4

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from knockdag.learners.recorded.scatter import Scatter
-from knockdag.learners.recorded.shifts import Shifts, z_for
+from knockdag.learners.recorded.shifts import Shifts
+from knockdag.support.normal import z_for
 
 # Below this many degrees of freedom, a regression may not claim less noise than its node has.
 _ENOUGH_DF = 20

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from knockdag.changes import Changes, ChangeTest, compare_regimes
 from knockdag.screen import CONTROL, Regime, Screen
 from knockdag.support.checks import InputError
 from knockdag.support.labels import NodeIndex
+from knockdag.support.normal import z_for
 
 # A z-score that is taken at face value where one thing is tested, not every pair.
 CLEAR = 3.0
@@ -20,11 +21,6 @@ CLEAR = 3.0
 _ROUNDING = 1e-10
 _FURTHEST_GUESS = 100.0  # In units of a node's spread.
 _BATCH_SWEEPS = 30
-
-
-def z_for(alpha: float, ntests: float) -> float:
-    """The two-sided threshold that keeps the chance of any false result at `alpha`."""
-    return float(-special.ndtri(alpha / (2 * max(ntests, 1))))
 
 
 @dataclass(frozen=True, eq=False)
