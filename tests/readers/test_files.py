@@ -107,7 +107,7 @@ ROWS = "target,plate,a,b\n" + "ctrl,p,1.5,2\na,p,0.5,3\n" * 150
         (ROWS.replace("ctrl", "b").encode(), "has no control"),
         (ROWS.replace("1.5", "(1.5)").encode(), r"line 2, column 'a': '\(1.5\)'"),
         (ROWS.encode("utf-16"), "encoding="),
-        (gzip.compress(ROWS.encode()), "not utf-8 text"),
+        (gzip.compress(ROWS.encode(), mtime=0), "not utf-8 text"),
     ],
 )
 def test_a_bad_file_is_named_with_the_place(content, message, tmp_path):
