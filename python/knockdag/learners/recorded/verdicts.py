@@ -19,16 +19,20 @@ from knockdag.learners.recorded.orientation import chances_of_reversal
 from knockdag.learners.recorded.other_tests import TestedArcs
 from knockdag.learners.recorded.posterior import Posterior
 from knockdag.learners.recorded.skeleton import MOST_PARENTS
+from knockdag.learners.recorded.statuses import (
+    POSSIBLE_ROUTE,
+    SURE,
+    Reasons,
+    evidence_for,
+    select_arcs,
+    statuses,
+)
 from knockdag.results import PairTable, Status
 from knockdag.support.normal import z_for
 
 # A pair is absent once the data have cut its odds this far, which a true arc seldom suffers.
 _ABSENT_BAYES = np.log(0.1)
 _REFUTED_ODDS = np.log(0.005)  # For a pair with an edge, which had far better odds.
-_SURELY_ADJACENT, _LOOP_OF_TWO = 0.9, 1.2
-DIRECTED_SHARE = 0.73  # Of an edge's probability, what one direction needs.
-POSSIBLE_ROUTE = 0.05
-SURE = 0.95
 
 
 class Evidence(IntEnum):
@@ -94,50 +98,45 @@ def judge(
     held = np.full(len(edge), -1)
     held[likely] = np.where((direct | refuted)[likely], isolated.contrast, -1)
 
-    # Unless both directions are arcs of a loop, they are rivals for one edge.
-    opposite = np.append(probability, 0)[reverse] * edge
-    both = probability + opposite
-    adjacent = np.where(both > _LOOP_OF_TWO, probability, both.clip(0, 1))
-    either_way = np.maximum(probability, opposite) < DIRECTED_SHARE * adjacent
-    # One direction of such a pair is surely false, so it is listed only if the other is not.
-    merit = np.where(either_way, adjacent * (adjacent > _SURELY_ADJACENT), probability)
-    selected = within_budget(merit * named, alpha) | direct | given
-    # A sure edge stays in the graph, although its likelier direction is past the budget.
-    stranded = (adjacent > SURE) & (opposite > 0) & ~selected & ~np.append(selected, False)[reverse]
-    either_way, selected = either_way | stranded, selected | stranded
+    rival = np.where(edge, reverse, -1)
+    selection = select_arcs(probability, rival, direct | given, alpha, named)
+    selected, undirected, adjacent = selection
 
     others, estimates = UnlistedPairs.of(posterior, priors.forbidden), estimates_of(posterior)
     revised = refuted | (leaving + arriving > 1e-9)
     log_odds = np.where(revised, special.logit(probability.clip(1e-12, 1 - 1e-12)), pairs.log_odds)
     absent = others.is_absent(pairs.source, pairs.target, log_odds, pairs[-2:], edge)
-    shown, own_edge = pairs.score**2 > 4 * pairs.information, edge & (opposite < 0.5)
+    shown = pairs.score**2 > 4 * pairs.information
+    own_edge = edge & (np.append(probability, 0)[rival] < 0.5)
     turned = absent & edge & ~own_edge & ~selected
-    rules = [
-        (direct, Status.DIRECT, Evidence.CONTRAST),
-        (given, Status.INFERRED, Evidence.KNOWN),
-        (selected & either_way, Status.UNDIRECTED, Evidence.NO_DIRECTION),
-        (selected & edge & shown, Status.INFERRED, Evidence.BOTH),
-        (selected & edge, Status.INFERRED, Evidence.CORRELATION),
-        (selected, Status.INFERRED, Evidence.CHANGES),
-        (refuted, Status.ABSENT, Evidence.NO_RESPONSE),
-        (absent & own_edge, Status.ABSENT, Evidence.REFUTED),
-        (turned, Status.ABSENT, Evidence.OPPOSITE),
-        (absent, Status.ABSENT, Evidence.NO_EFFECT),
-        (own_edge & ~shown, Status.UNRESOLVED, Evidence.UNCHECKED),
-        (np.ones_like(edge), Status.UNRESOLVED, Evidence.DOUBTFUL),
-    ]
-    holds, statuses, reasons = map(np.array, zip(*rules, strict=True))
-    rule = holds.argmax(axis=0)
+    status = statuses(selection, direct, given, absent | refuted)
+    reasons: Reasons = {
+        Status.DIRECT: [(True, Evidence.CONTRAST)],
+        Status.UNDIRECTED: [(True, Evidence.NO_DIRECTION)],
+        Status.INFERRED: [
+            (given, Evidence.KNOWN),
+            (edge & shown, Evidence.BOTH),
+            (edge, Evidence.CORRELATION),
+            (True, Evidence.CHANGES),
+        ],
+        Status.ABSENT: [
+            (refuted, Evidence.NO_RESPONSE),
+            (own_edge, Evidence.REFUTED),
+            (turned, Evidence.OPPOSITE),
+            (True, Evidence.NO_EFFECT),
+        ],
+        Status.UNRESOLVED: [(own_edge & ~shown, Evidence.UNCHECKED), (True, Evidence.DOUBTFUL)],
+    }
     # The fit's slope for such a pair is not the number that rules it out.
     estimates = estimates._replace(slope=np.where(refuted | turned, np.nan, estimates.slope))
     table = _table(
         Scales.of(posterior),
         (pairs.source, pairs.target),
         estimates,
-        np.where(selected & either_way, special.logit(adjacent.clip(0, 1 - 1e-9)), log_odds),
+        np.where(undirected, special.logit(adjacent.clip(0, 1 - 1e-9)), log_odds),
         selected=selected,
-        status=statuses[rule],
-        evidence=reasons[rule],
+        status=status,
+        evidence=evidence_for(status, reasons),
         probability=probability,
         held=held,
         held_sets=isolated.contrasts.held_sets(),
@@ -146,13 +145,6 @@ def judge(
     pvalue = table.pvalue.copy()
     pvalue[by_test[by_test >= 0]] = tested.pvalue[by_test >= 0]
     return replace(table, pvalue=pvalue).take(named), others
-
-
-def within_budget(probability: np.ndarray, alpha: float) -> np.ndarray:
-    """The likeliest pairs, for as long as the expected share of false ones stays within alpha."""
-    ranked = np.sort(probability[probability > 0.5])[::-1]
-    affordable = np.cumsum(1 - ranked) <= alpha * np.arange(1, len(ranked) + 1)
-    return probability >= (ranked[affordable].min() if affordable.any() else np.inf)
 
 
 @dataclass(frozen=True, eq=False)

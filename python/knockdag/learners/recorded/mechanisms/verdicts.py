@@ -17,21 +17,21 @@ from knockdag.learners.recorded.mechanisms.search import FIRM
 from knockdag.learners.recorded.mechanisms.stage import Nonlinear
 from knockdag.learners.recorded.orientation import undirected_arcs
 from knockdag.learners.recorded.posterior import Posterior, places
-from knockdag.learners.recorded.verdicts import (
-    DIRECTED_SHARE,
+from knockdag.learners.recorded.statuses import (
     POSSIBLE_ROUTE,
     SURE,
-    within_budget,
+    Reasons,
+    evidence_for,
+    select_arcs,
+    statuses,
 )
 from knockdag.results import PairTable, Status
 from knockdag.results.pairs import OtherPairs
 from knockdag.support.normal import z_for
 
 _ABSENT = 0.02  # A probability.
-_UNSEEN = (
-    0.05,
-    0.002,
-)  # That of a pair with no sign of an arc, without and with the power for one.
+# That of a pair with no sign of an arc, without and with the power for one.
+_UNSEEN = (0.05, 0.002)
 
 
 class Basis(IntEnum):
@@ -98,9 +98,9 @@ def judge_mechanisms(
     known = among(tail, head, priors.known)
     probability = np.where(along >= 0, 1 - share[along], share[against]) * adjacent
     probability[known] = 1
-    either_way = (share[entry] > 1 - DIRECTED_SHARE) & ~known
-    merit = np.where(either_way, adjacent, probability)
-    selected = within_budget(merit, alpha)
+    selection = select_arcs(probability, places(keys, pair_keys(head, tail)), known, alpha)
+    selected = selection.selected
+    merit = np.where(selection.undirected, selection.adjacent, probability)
 
     sure = np.flatnonzero(selected & (probability > SURE))
     assert kept.probability is not None
@@ -114,32 +114,14 @@ def judge_mechanisms(
     held = np.full(len(keys), -1)
     held[sure] = np.where(isolated.direct, isolated.contrast, -1)
     absent, gained = (probability < _ABSENT) & graph.powered[head], pvalue < 1e-4
-    status, evidence = np.select(
-        [
-            [case] * 2
-            for case in (
-                held >= 0,
-                known,
-                selected & either_way,
-                selected & (statistic > 2),
-                selected,
-                absent & gained,
-                absent,
-            )
-        ],
-        np.array(
-            [
-                (Status.DIRECT, Basis.CONTRAST),
-                (Status.INFERRED, Basis.KNOWN),
-                (Status.UNDIRECTED, Basis.NO_DIRECTION),
-                (Status.INFERRED, Basis.SHOWN),
-                (Status.INFERRED, Basis.FITTED),
-                (Status.ABSENT, Basis.REFUTED),
-                (Status.ABSENT, Basis.NO_GAIN),
-            ]
-        )[:, :, None],
-        np.array([[Status.UNRESOLVED], [Basis.DOUBTFUL]]),
-    )
+    status = statuses(selection, held >= 0, known, absent)
+    reasons: Reasons = {
+        Status.DIRECT: [(True, Basis.CONTRAST)],
+        Status.UNDIRECTED: [(True, Basis.NO_DIRECTION)],
+        Status.INFERRED: [(known, Basis.KNOWN), (statistic > 2, Basis.SHOWN), (True, Basis.FITTED)],
+        Status.ABSENT: [(gained, Basis.REFUTED), (True, Basis.NO_GAIN)],
+        Status.UNRESOLVED: [(True, Basis.DOUBTFUL)],
+    }
     margin = z_for(0.05) * stderr
     ours = PairTable(
         tail,
@@ -151,7 +133,7 @@ def judge_mechanisms(
         effect + margin,
         np.where(absent & gained, special.ndtr(-statistic), pvalue),
         np.arcsinh(special.logit(merit.clip(1e-9, 1 - 1e-9))),
-        evidence,
+        evidence_for(status, reasons),
         _BASIS_NAMES,
         held=held,
         probability=probability,
