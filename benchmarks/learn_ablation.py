@@ -53,7 +53,7 @@ TERMS: dict[str, Callable[[], AbstractContextManager]] = {
         skeleton, "hidden_loadings", lambda correlation, *_: correlation[:0]
     ),
     "programs": lambda: mock.patch.object(
-        inference, "propose_programs", lambda posterior: posterior.shift[:0]
+        inference, "propose_programs", lambda posterior: posterior.levels[:0]
     ),
     "off-targets": lambda: _held(ArcPriors, hit_odds=_impossible),
     "lack of fit": lambda: _held(_Fit, lack_of_fit=lambda _: 0.0),

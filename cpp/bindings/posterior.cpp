@@ -12,6 +12,12 @@ struct GuardedModel {
   explicit GuardedModel(MeansModel given) : model(std::move(given)) {}
   MeansModel model;
   std::mutex busy;
+
+  std::unique_lock<std::mutex> lock() {
+    std::unique_lock<std::mutex> held(busy, std::try_to_lock);
+    require(held.owns_lock(), "the model is in use");
+    return held;
+  }
 };
 
 std::vector<Entries> to_entries(const Lists& lists, const Array<double>& values, py::ssize_t count,
@@ -120,27 +126,29 @@ py::dict to_dict(Sweep&& sweep, const Hyperparameters& given) {
   out["bend_information"] = column(sweep.lack_of_fit, information);
   out["exposure"] = to_array(std::move(sweep.exposure));
   out["silent_odds"] = to_array(std::move(sweep.silent_odds));
-  out["all_scores"] = to_array(std::move(sweep.score));
-  out["all_information"] = to_array(std::move(sweep.information));
   return out;
 }
 
 py::dict sweep(GuardedModel& guarded, const Array<Node>& order, const Lists& precision,
-               const Array<double>& precision_values, const Array<double>& sampling,
-               const Array<double>& run_effect, double lack_of_fit, const Array<double>& slab,
-               const Array<double>& base_odds, const Lists& pairs, const Array<double>& pair_priors,
-               const Array<Node>& reverse, const Lists& own_units,
+               const Array<double>& precision_values, const Array<double>& shared,
+               const Array<double>& sampling, const Array<double>& run_effect, double lack_of_fit,
+               const Array<double>& slab, const Array<double>& base_odds, const Lists& pairs,
+               const Array<double>& pair_priors, const Array<Node>& reverse, const Lists& own_units,
                const Array<double>& shift_priors, const Array<double>& silent_odds,
                const Array<double>& off_target_odds, double hit_size,
                const Array<double>& proxy_odds, const Array<double>& depth_weights) {
-  const std::unique_lock<std::mutex> lock(guarded.busy, std::try_to_lock);
-  require(lock.owns_lock(), "the model is in use");
+  const auto lock = guarded.lock();
   MeansModel& model = guarded.model;
   const auto nnodes = static_cast<py::ssize_t>(model.nnodes());
   const auto nunits = static_cast<py::ssize_t>(model.nunits());
   const auto nmeasured = static_cast<py::ssize_t>(model.nmeasured());
   Hyperparameters given;
-  given.precision = to_entries(precision, precision_values, nmeasured, nmeasured);
+  given.precision.sparse = to_entries(precision, precision_values, nmeasured, nmeasured);
+  require(shared.ndim() == 2 && shared.shape(1) == nmeasured, "shared must be states x nodes");
+  for (py::ssize_t state = 0; state < shared.shape(0); ++state) {
+    const double* row = shared.data() + state * nmeasured;
+    given.precision.shared.emplace_back(row, row + nmeasured);
+  }
   given.sampling = each(sampling, nunits);
   given.off_target_odds = each(off_target_odds, nunits);
   given.run_effect = each(run_effect, nnodes);
@@ -159,12 +167,34 @@ py::dict sweep(GuardedModel& guarded, const Array<Node>& order, const Lists& pre
   return to_dict(std::move(found), given);
 }
 
-auto tables(GuardedModel& guarded) {
-  const std::unique_lock<std::mutex> lock(guarded.busy, std::try_to_lock);
-  require(lock.owns_lock(), "the model is in use");
-  const Propagation& state = guarded.model.propagation();
-  return std::make_pair(to_array(std::vector<double>(state.shifts())),
-                        to_array(std::vector<double>(state.residuals())));
+template <class T>
+py::array_t<T> view_of(const std::shared_ptr<std::vector<T>>& values) {
+  using Shared = std::shared_ptr<std::vector<T>>;
+  const py::capsule owner(new Shared(values), [](void* p) { delete static_cast<Shared*>(p); });
+  return py::array_t<T>(static_cast<py::ssize_t>(values->size()), values->data(), owner);
+}
+
+// The residuals and the likelihoods are too large to copy, so another sweep may change them.
+py::dict tables(GuardedModel& guarded) {
+  const auto lock = guarded.lock();
+  MeansModel& model = guarded.model;
+  std::vector<std::int64_t> starts{0};
+  std::vector<Node> units;
+  std::vector<double> shifts;
+  for (Node node = 0; node < static_cast<Node>(model.nnodes()); ++node) {
+    const Column& column = model.propagation().shifts(node);
+    units.insert(units.end(), column.units.begin(), column.units.end());
+    shifts.insert(shifts.end(), column.values.begin(), column.values.end());
+    starts.push_back(static_cast<std::int64_t>(units.size()));
+  }
+  py::dict out;
+  out["shift_starts"] = to_array(std::move(starts));
+  out["shift_units"] = to_array(std::move(units));
+  out["shifts"] = to_array(std::move(shifts));
+  out["residuals"] = view_of(model.residuals().table());
+  out["moved"] = to_array(std::vector<Node>(model.propagation().moved()));
+  out["likelihoods"] = view_of(model.likelihoods().table);
+  return out;
 }
 
 auto slab_log_bayes(const Array<double>& slab, const Array<double>& score,
@@ -185,7 +215,7 @@ void bind_posterior(py::module_& module) {
   py::class_<GuardedModel>(module, "MeansModel")
       .def(py::init(&make_model), arg("observed"), arg("unread"), arg("order"), arg("parents"),
            arg("effects"), arg("own_units"), arg("shifts"))
-      .def("sweep", &sweep, arg("order"), arg("precision"), arg("precision_values"),
+      .def("sweep", &sweep, arg("order"), arg("precision"), arg("precision_values"), arg("shared"),
            arg("sampling"), arg("run_effect"), arg("lack_of_fit"), arg("slab"), arg("base_odds"),
            arg("pairs"), arg("pair_priors"), arg("reverse"), arg("own_units"), arg("shift_priors"),
            arg("silent_odds"), arg("off_target_odds"), arg("hit_size"), arg("proxy_odds"),

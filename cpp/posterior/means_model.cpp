@@ -4,8 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "search/vectors.hpp"
-
 namespace knockdag {
 namespace {
 
@@ -16,15 +14,23 @@ constexpr double kDetected = 16.0;  // The squared z-score at which half of the 
 constexpr double kOutliers = 2.0;   // Their odds in a unit, over the lack of fit.
 constexpr double kStartVariance = 1e-4;
 
+void add_column(std::vector<double>& to, double factor, const Column& column) {
+  for (std::size_t at = 0; at < column.units.size(); ++at) {
+    to[column.units[at]] += factor * column.values[at];
+  }
+}
+
 }  // namespace
 
 MeansModel::MeansModel(std::size_t nnodes, std::size_t nunits, std::vector<double> observed,
                        Digraph unread)
-    : state_(nnodes, nunits, std::move(observed)),
+    : state_(nnodes, nunits),
+      residuals_(std::move(observed), nunits),
       unread_(std::move(unread)),
       parents_(nnodes),
       offsets_(nnodes),
-      shift_(nunits) {
+      shift_(nunits),
+      place_(nnodes + nunits, -1) {
   for (std::size_t unit = 0; unit < nunits; ++unit) {
     unit_columns_.push_back({{static_cast<Node>(unit)}, {1.0}, {true}, false});
   }
@@ -36,13 +42,17 @@ void MeansModel::start(Node node, const Entries& parents, const Entries& shifts)
   parents_[node].clear();
   for (const auto& [source, effect] : parents) {
     parents_[node].push_back({source, {effect, kStartVariance}, effect});
-    add_multiple(shift_.data(), effect, state_.shift(source), nunits());
+    add_column(shift_, effect, state_.shifts(source));
   }
   for (const auto& [unit, shift] : shifts) {
     shift_[unit] = shift;
     state_.mark_target(node, unit);
   }
-  state_.close(parents, shift_, 0);
+  close(parents, 0);
+}
+
+void MeansModel::close(const Entries& slopes, double intercept) {
+  residuals_.take_out(state_.descendants(), state_.close(slopes, shift_), intercept);
 }
 
 Sweep MeansModel::sweep(Hyperparameters& given, const std::vector<Node>& order,
@@ -54,8 +64,7 @@ Sweep MeansModel::sweep(Hyperparameters& given, const std::vector<Node>& order,
   out.lack_of_fit.resize(nnodes());
   out.exposure.resize(nnodes());
   out.silent_odds.resize(nnodes());
-  out.score.resize(nmeasured() * nnodes());
-  out.information = out.score;
+  residuals_.weigh_by(std::move(given.precision));
   for (const Node node : order) {
     context.poll();
     if (!state_.open(node)) continue;
@@ -66,108 +75,118 @@ Sweep MeansModel::sweep(Hyperparameters& given, const std::vector<Node>& order,
     if (measured) regress(node, given, out);
     const double intercept = measured ? regression_.intercept() : 0.0;
     out.silent_odds[node] = perturb(node, given, intercept);
-    state_.close(slopes_, shift_, intercept);
+    close(slopes_, intercept);
     if (!measured) continue;
     // A level that was not recorded is taken to be what the rest of its unit suggests.
+    const double own = residuals_.own_precision(node);
     for (const Node unit : unread_.successors(node)) {
-      const double left = weighted_residual(node, unit, given);
-      for (const auto& [other, value] : given.precision[node]) {
-        if (other == node && value > 0) state_.residual(node)[unit] -= left / value;
-      }
+      if (own > 0) residuals_.add(node, unit, -residuals_.weighted(node, unit) / own);
     }
   }
-  remove_depth(given.depth_weights);
+  // A hub that moves many counts biases its units' size factors. What is left once its arcs are
+  // fitted is the same in all counts, and is taken out.
+  residuals_.centre(given.depth_weights);
   return out;
-}
-
-// A hub that moves many counts biases its units' size factors. What is left once its arcs are
-// fitted is the same in all counts, and is taken out.
-void MeansModel::remove_depth(const std::vector<double>& weights) {
-  std::vector<double> level(nunits());
-  for (Node node = 0; node < static_cast<Node>(nmeasured()); ++node) {
-    if (weights[node] > 0)
-      add_multiple(level.data(), weights[node], state_.residual(node), nunits());
-  }
-  for (Node node = 0; node < static_cast<Node>(nmeasured()); ++node) {
-    if (weights[node] > 0) add_multiple(state_.residual(node), -1, level.data(), nunits());
-  }
 }
 
 // Estimates the node's shift in each unit from itself and its descendants, by least squares.
 void MeansModel::project(Node node, const Hyperparameters& given) {
-  direction_.assign(nmeasured(), 0.0);
-  for (const auto& [descendant, effect] : state_.descendants()) {
-    if (static_cast<std::size_t>(descendant) >= nmeasured()) continue;
-    for (const auto& [other, value] : given.precision[descendant]) {
-      direction_[other] += effect * value;
-    }
-  }
-  information_ = 0;
-  response_.assign(nunits(), 0.0);
-  for (Node other = 0; other < static_cast<Node>(nmeasured()); ++other) {
-    if (direction_[other] == 0) continue;
-    information_ += direction_[other] * state_.effect_on(other);
-    add_multiple(response_.data(), direction_[other], state_.residual(other), nunits());
-  }
-  information_ = std::max(information_, 0.0);
+  const Residuals::Projection found = residuals_.project(node, state_.descendants(), response_);
+  information_ = found.information;
+  shared_ = found.own;
   const double scale = information_ > 0 ? 1 / information_ : 0.0;
   variance_.resize(nunits());
   for (std::size_t unit = 0; unit < nunits(); ++unit) {
-    response_[unit] = state_.shift(node)[unit] + response_[unit] * scale;
+    response_[unit] = state_.open_shifts()[unit] + response_[unit] * scale;
     variance_[unit] = (given.sampling[unit] + given.run_effect[node]) / information_;
   }
   for (const Perturbation& entry : given.perturbations[node]) variance_[entry.unit] = INFINITY;
 }
 
-void MeansModel::list_candidates(Node node, const Hyperparameters& given) {
-  candidates_.assign(nnodes() + nunits(), {});
-  const auto admit = [&](Node source, const ArcPrior& prior, bool wanted) {
+// Makes a node or a unit a candidate, with the prior that it has if its pair is not listed.
+Candidate& MeansModel::admit(Node source, const Hyperparameters& given) {
+  if (place_[source] >= 0) return candidates_[place_[source]];
+  place_[source] = static_cast<std::ptrdiff_t>(candidates_.size());
+  Candidate& candidate = candidates_.emplace_back();
+  candidate.source = source;
+  if (static_cast<std::size_t>(source) < nnodes()) {
     const Column& column = state_.without_open(source);
-    const bool possible = source != node && prior.slab_odds > -INFINITY;
-    Candidate& candidate = candidates_[source];
-    candidate.column = possible && (wanted || !column.units.empty()) ? &column : nullptr;
-    candidate.prior = prior;
+    candidate.prior = {-INFINITY, given.base_odds[source], given.slab.positive_share, {}};
+    const bool possible = given.base_odds[source] > -INFINITY && !column.units.empty();
+    candidate.column = possible ? &column : nullptr;
     candidate.loop_effect = state_.effect_on(source);
     candidate.proxy_odds = given.proxy_odds[source];
-    candidate.wanted = wanted;
-  };
-  const double positive = given.slab.positive_share;
-  for (Node source = 0; source < static_cast<Node>(nnodes()); ++source) {
-    admit(source, {-INFINITY, given.base_odds[source], positive, {}}, false);
-  }
-  for (std::size_t at = given.first_pair[node]; at < given.first_pair[node + 1]; ++at) {
-    const ListedPair& pair = given.pairs[at];
-    const double discount = pair.reverse < 0 ? 0.0 : given.pairs[pair.reverse].explained;
-    ArcPrior prior = pair.edge_odds;
-    prior.given_odds -= discount;
-    prior.slab_odds = log_sum(prior.slab_odds - discount, pair.base_odds);
-    admit(pair.source, prior, true);
+    return candidate;
   }
   // One unit alone can depart from the equation in two ways: by an off-target hit, which is about
   // as strong as any guide's, or by an effect that is curved far more than the usual lack of fit.
+  const std::size_t unit = source - nnodes();
+  const double variance = squares_[unit] / (hit_scale_ * hit_scale_);
+  const double outlier_odds = variance > 0 ? std::log(kOutliers * given.lack_of_fit) : -INFINITY;
+  candidate.prior = {outlier_odds, given.off_target_odds[unit], 0.5, {0, variance}};
+  const bool possible = std::isfinite(variance_[unit] + given.off_target_odds[unit]);
+  candidate.column = possible ? &unit_columns_[unit] : nullptr;
+  return candidate;
+}
+
+// The first candidates: the listed pairs, and the parents that the node has now.
+void MeansModel::list_candidates(Node node, const Hyperparameters& given) {
+  for (const Candidate& candidate : candidates_) place_[candidate.source] = -1;
+  candidates_.clear();
+  for (std::size_t at = given.first_pair[node]; at < given.first_pair[node + 1]; ++at) {
+    const ListedPair& pair = given.pairs[at];
+    const double discount = pair.reverse < 0 ? 0.0 : given.pairs[pair.reverse].explained;
+    Candidate& candidate = admit(pair.source, given);
+    ArcPrior& prior = candidate.prior = pair.edge_odds;
+    prior.given_odds -= discount;
+    prior.slab_odds = log_sum(prior.slab_odds - discount, pair.base_odds);
+    const bool possible = pair.source != node && prior.slab_odds > -INFINITY;
+    candidate.column = possible ? &state_.without_open(pair.source) : nullptr;
+    candidate.wanted = true;
+  }
   squares_.assign(nunits(), 0.0);
   for (const Parent& parent : parents_[node]) {
-    const Column* column = candidates_[parent.source].column;
-    if (!column || static_cast<std::size_t>(parent.source) >= nnodes()) continue;
-    for (std::size_t at = 0; at < column->units.size(); ++at) {
+    if (static_cast<std::size_t>(parent.source) >= nnodes()) continue;
+    const Column* column = admit(parent.source, given).column;
+    for (std::size_t at = 0; column && at < column->units.size(); ++at) {
       if (column->own[at]) continue;
       squares_[column->units[at]] += std::pow(parent.effect * column->values[at], 2);
     }
   }
-  const double outlier_odds = std::log(kOutliers * given.lack_of_fit);
-  for (std::size_t unit = 0; unit < nunits(); ++unit) {
-    Candidate& candidate = candidates_[nnodes() + unit];
-    const double variance = squares_[unit] / (hit_scale_ * hit_scale_);
-    candidate.prior = {
-        variance > 0 ? outlier_odds : -INFINITY, given.off_target_odds[unit], 0.5, {0, variance}};
-    const bool possible = std::isfinite(variance_[unit] + given.off_target_odds[unit]);
-    candidate.column = possible ? &unit_columns_[unit] : nullptr;
-  }
   for (const Parent& parent : parents_[node]) {
-    Candidate& candidate = candidates_[parent.source];
+    Candidate& candidate = admit(parent.source, given);
     candidate.chosen = candidate.column != nullptr;
     candidate.component = parent.component;
     candidate.slope.mean = parent.effect * state_.loop_gain();
+  }
+}
+
+// Tests every other node and unit against the present fit, and admits those that it calls for.
+void MeansModel::admit_promising(Node node, const Hyperparameters& given) {
+  const std::vector<Node>& moved = state_.moved();
+  screened_.resize(moved.size());
+  for (std::size_t at = 0; at < moved.size(); ++at) {
+    const Node source = moved[at];
+    const double prior = given.base_odds[source];
+    screened_[at] = {};
+    if (place_[source] >= 0 || source == node || !(prior > -INFINITY)) continue;
+    screened_[at] = regression_.test(state_.without_open(source));
+    if (search_.is_called_for(screened_[at], prior)) admit(source, given);
+  }
+  const double outlier_odds = std::log(kOutliers * given.lack_of_fit);
+  for (std::size_t unit = 0; unit < nunits(); ++unit) {
+    double prior = given.off_target_odds[unit];
+    if (squares_[unit] > 0) {
+      prior = log_sum(outlier_odds, prior);
+    } else if (!regression_.is_reached(unit)) {
+      // It is no parent's rival, so only its own residual can call for it.
+      const double square = regression_.weight(unit) * std::pow(regression_.residual(unit), 2);
+      if (square < 2 * ParentSearch::least_gain(prior) * (1 - regression_.leverage(unit))) continue;
+    }
+    const auto source = static_cast<Node>(nnodes() + unit);
+    if (place_[source] >= 0 || !std::isfinite(variance_[unit] + given.off_target_odds[unit]))
+      continue;
+    if (search_.is_called_for(regression_.test(unit_columns_[unit]), prior)) admit(source, given);
   }
 }
 
@@ -175,12 +194,37 @@ void MeansModel::regress(Node node, Hyperparameters& given, Sweep& out) {
   for (const Node unit : unread_.successors(node)) variance_[unit] = INFINITY;
   list_candidates(node, given);
   regression_.set_response(response_, variance_, given.lack_of_fit);
-  search_.run(candidates_, given.slab, regression_);
+  search_.run(candidates_, given.slab, regression_, [&] { admit_promising(node, given); });
   record(node, given, out);
   score_variances(node, out);
-  for (std::size_t unit = 0; unit < nunits(); ++unit) {
+  for (const Node unit : regression_.reached()) {
     const double bent = given.lack_of_fit * regression_.passed_on_squares(unit);
     if (bent > 0) shift_[unit] += bent * regression_.weight(unit) * regression_.residual(unit);
+  }
+}
+
+void MeansModel::record_likelihoods(Node node, double gain, const Hyperparameters& given,
+                                    Sweep& out) {
+  const std::vector<Node>& moved = state_.moved();
+  auto& [width, table] = likelihoods_;
+  if (moved.size() > width) {
+    const std::size_t wider = std::min(moved.size() + moved.size() / 4, nnodes());
+    std::vector<float> grown(nmeasured() * wider * 2);
+    for (std::size_t row = 0; row < nmeasured(); ++row) {
+      std::copy_n(table->data() + row * width * 2, width * 2, &grown[row * wider * 2]);
+    }
+    table = std::make_shared<std::vector<float>>(std::move(grown));
+    width = wider;
+  }
+  const double usual = given.slab.size * given.slab.size / kDetected;
+  float* row = table->data() + node * width * 2;
+  for (std::size_t at = 0; at < moved.size(); ++at) {
+    const std::ptrdiff_t place = place_[moved[at]];
+    const Likelihood& data = place < 0 ? screened_[at] : candidates_[place].data;
+    const double information = data.information * gain * gain;
+    out.exposure[moved[at]] += 1 - 1 / (1 + usual * information * usual * information);
+    row[2 * at] = static_cast<float>(data.score * gain);
+    row[2 * at + 1] = static_cast<float>(information);
   }
 }
 
@@ -190,20 +234,17 @@ void MeansModel::record(Node node, Hyperparameters& given, Sweep& out) {
     if (candidate.chosen) gain += candidate.slope.mean * candidate.loop_effect;
   }
   const double scale = std::abs(gain) > 1e-6 ? 1 / gain : 1.0;
-  const double usual = given.slab.size * given.slab.size / kDetected;
+  record_likelihoods(node, gain, given, out);
   parents_[node].clear();
-  for (Node source = 0; source < static_cast<Node>(candidates_.size()); ++source) {
-    const Candidate& candidate = candidates_[source];
+  std::sort(candidates_.begin(), candidates_.end(),
+            [](const Candidate& a, const Candidate& b) { return a.source < b.source; });
+  std::ptrdiff_t place = 0;
+  for (const Candidate& candidate : candidates_) {
+    const Node source = candidate.source;
+    place_[source] = place++;
     if (!candidate.column) continue;
     const Likelihood data{candidate.data.score * gain, candidate.data.information * gain * gain};
     const bool is_node = static_cast<std::size_t>(source) < nnodes();
-    if (is_node) {
-      const double strength = usual * data.information * usual * data.information;
-      out.exposure[source] += 1 - 1 / (1 + strength);
-
-      out.score[node * nnodes() + source] = static_cast<float>(data.score);
-      out.information[node * nnodes() + source] = static_cast<float>(data.information);
-    }
     if (!candidate.weighed) continue;
     const double effect = candidate.slope.mean * scale;
     const double odds = is_node
@@ -220,14 +261,11 @@ void MeansModel::record(Node node, Hyperparameters& given, Sweep& out) {
     if (!candidate.chosen) continue;
     parents_[node].push_back({source, candidate.component, effect});
     if (is_node) slopes_.emplace_back(source, candidate.slope.mean);
-    const Column& column = *candidate.column;
-    for (std::size_t at = 0; at < column.units.size(); ++at) {
-      shift_[column.units[at]] += candidate.slope.mean * column.values[at];
-    }
+    add_column(shift_, candidate.slope.mean, *candidate.column);
   }
   for (std::size_t at = given.first_pair[node]; at < given.first_pair[node + 1]; ++at) {
     ListedPair& pair = given.pairs[at];
-    const Candidate& candidate = candidates_[pair.source];
+    const Candidate& candidate = candidates_[place_[pair.source]];
     if (!candidate.column) continue;
     const double alone = log_sum(0, pair.base_odds + candidate.slab_bayes);
     const double by_edge = log_sum(pair.edge_odds.given_odds + candidate.given_bayes,
@@ -238,26 +276,22 @@ void MeansModel::record(Node node, Hyperparameters& given, Sweep& out) {
 
 // One step of restricted maximum likelihood for the run effect and the lack of fit.
 void MeansModel::score_variances(Node node, Sweep& out) {
+  Likelihood run_effect, lack_of_fit;
+  const double run_slope = 1 / information_;
   for (std::size_t unit = 0; unit < nunits(); ++unit) {
     const double weight = regression_.weight(unit), free = 1 - regression_.leverage(unit);
     if (!(weight > 0 && free > 0.01)) continue;
     const double square = regression_.residual(unit) * regression_.residual(unit) * weight / free;
-    const double excess = std::min(square, kMostSquare) / kMeanCappedSquare - 1;
+    const double excess = std::min(square, kMostSquare) * (1 / kMeanCappedSquare) - 1;
     const auto add = [&](Likelihood& sum, double slope) {
       sum.score += free * weight * slope * excess / 2;
       sum.information += free * weight * slope * free * weight * slope / 2;
     };
-    add(out.run_effect[node], 1 / information_);
-    add(out.lack_of_fit[node], regression_.passed_on_squares(unit));
+    add(run_effect, run_slope);
+    if (regression_.is_reached(unit)) add(lack_of_fit, regression_.passed_on_squares(unit));
   }
-}
-
-double MeansModel::weighted_residual(Node node, Node unit, const Hyperparameters& given) {
-  double sum = 0;
-  for (const auto& [other, value] : given.precision[node]) {
-    sum += value * state_.residual(other)[unit];
-  }
-  return sum;
+  out.run_effect[node] = run_effect;
+  out.lack_of_fit[node] = lack_of_fit;
 }
 
 // Sets the node's shift in the units that target it, and returns the log-odds that it is silent.
@@ -266,19 +300,15 @@ double MeansModel::perturb(Node node, Hyperparameters& given, double intercept) 
   std::vector<double>& offsets = offsets_[node];
   offsets.resize(entries.size());
   const bool measured = static_cast<std::size_t>(node) < nmeasured();
-  const double shared = measured ? direction_[node] : 0.0;
-  double own = 0;
-  for (std::size_t at = 0; measured && at < given.precision[node].size(); ++at) {
-    if (given.precision[node][at].first == node) own = given.precision[node][at].second;
-  }
+  const double shared = shared_, own = measured ? residuals_.own_precision(node) : 0.0;
   std::vector<Reading> readings;
   for (std::size_t at = 0; at < entries.size(); ++at) {
     const Node unit = entries[at].unit;
     const double weight = 1 / (given.sampling[unit] + given.run_effect[node]);
     const double score = (response_[unit] - intercept) * information_ + shared * offsets[at];
     const double level = !measured ? 0.0
-                                   : weighted_residual(node, unit, given) + own * offsets[at] +
-                                         shared * (state_.shift(node)[unit] - intercept);
+                                   : residuals_.weighted(node, unit) + own * offsets[at] +
+                                         shared * (state_.open_shifts()[unit] - intercept);
     readings.push_back(
         {weight * score, weight * level, weight * information_, weight * shared, weight * own});
   }
@@ -286,7 +316,7 @@ double MeansModel::perturb(Node node, Hyperparameters& given, double intercept) 
   for (std::size_t at = 0; at < entries.size(); ++at) {
     const Perturbation& entry = entries[at];
     shift_[entry.unit] = entry.shift;
-    if (measured) state_.residual(node)[entry.unit] += offsets[at] - entry.offset;
+    if (measured) residuals_.add(node, entry.unit, offsets[at] - entry.offset);
     offsets[at] = entry.offset;
   }
   return silent_odds;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 #include "graph/digraph.hpp"
@@ -25,8 +26,8 @@ struct ListedPair {
 
 // Everything that Python estimates between two sweeps.
 struct Hyperparameters {
-  std::vector<Entries> precision;                 // Of a unit's errors, by measured node.
-  std::vector<double> sampling, off_target_odds;  // By unit.
+  Precision precision;
+  std::vector<double> sampling, off_target_odds;                       // By unit.
   std::vector<double> run_effect, base_odds, proxy_odds, silent_odds;  // By node.
   std::vector<double> depth_weights;  // By measured node; they add up to 1, or are all 0.
   double lack_of_fit, hit_size;
@@ -49,7 +50,13 @@ struct Sweep {
   std::vector<Likelihood> run_effect, lack_of_fit;
   std::vector<double> exposure;  // For each source, the expected number of arcs that would show.
   std::vector<double> silent_odds;
-  std::vector<float> score, information;  // Measured nodes x sources.
+};
+
+// What the means say of each pair as one more term: measured nodes x `width` x (score,
+// information), where the sources are `Propagation::moved`. Of any other source they say nothing.
+struct PairLikelihoods {
+  std::size_t width = 0;
+  std::shared_ptr<std::vector<float>> table = std::make_shared<std::vector<float>>();
 };
 
 class MeansModel {
@@ -62,6 +69,8 @@ class MeansModel {
   Sweep sweep(Hyperparameters& given, const std::vector<Node>& order, const Context& context);
 
   const Propagation& propagation() const { return state_; }
+  const Residuals& residuals() const { return residuals_; }
+  const PairLikelihoods& likelihoods() const { return likelihoods_; }
   std::size_t nnodes() const { return parents_.size(); }
   std::size_t nunits() const { return shift_.size(); }
   std::size_t nmeasured() const { return unread_.nnodes(); }
@@ -73,26 +82,33 @@ class MeansModel {
     double effect;
   };
 
-  void remove_depth(const std::vector<double>& weights);
+  void close(const Entries& slopes, double intercept);
   void project(Node node, const Hyperparameters& given);
   void list_candidates(Node node, const Hyperparameters& given);
+  Candidate& admit(Node source, const Hyperparameters& given);
+  void admit_promising(Node node, const Hyperparameters& given);
+  void record_likelihoods(Node node, double gain, const Hyperparameters& given, Sweep& out);
   void regress(Node node, Hyperparameters& given, Sweep& out);
   void record(Node node, Hyperparameters& given, Sweep& out);
   void score_variances(Node node, Sweep& out);
-  double weighted_residual(Node node, Node unit, const Hyperparameters& given);
   double perturb(Node node, Hyperparameters& given, double intercept);
 
   Propagation state_;
+  Residuals residuals_;
+  PairLikelihoods likelihoods_;
   Digraph unread_;
   std::vector<std::vector<Parent>> parents_;
   std::vector<std::vector<double>> offsets_;  // Of each node's perturbations.
   std::vector<Column> unit_columns_;
 
-  // Of the node in hand. `direction_` is the precision times its total effects.
-  std::vector<double> direction_, response_, variance_, shift_, squares_;
-  double information_ = 0, hit_scale_ = 1;
+  // Of the node in hand. `shared_` is its own entry of the precision times its total effects.
+  std::vector<double> response_, variance_, shift_, squares_;
+  double information_ = 0, shared_ = 0, hit_scale_ = 1;
   Entries slopes_;
+  // Most nodes and units are plainly no parents, and never become candidates.
   std::vector<Candidate> candidates_;
+  std::vector<std::ptrdiff_t> place_;  // Of each node and then each unit in `candidates_`, or -1.
+  std::vector<Likelihood> screened_;   // For each of `Propagation::moved` that is no candidate.
   NodeRegression regression_;
   ParentSearch search_;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 #include "graph/digraph.hpp"
@@ -26,7 +27,8 @@ struct Term {
 };
 
 // The intercept is free. A unit's variance is its own, plus `lack_of_fit` times the squares of
-// what the terms pass on to it, at the slopes that they come with.
+// what the terms pass on to it, at the slopes that they come with. A fit costs only as much as the
+// units that its terms reach.
 class NodeRegression {
  public:
   // An infinite variance leaves a unit out.
@@ -40,29 +42,46 @@ class NodeRegression {
   Likelihood in_place_of(std::size_t term) const;
   // Roughly what the units say that do not target the tested column's node.
   Likelihood passed_on() const { return passed_on_; }
+  bool overlapped() const { return overlapped_; }  // Whether it shares a unit with some term.
 
   // The log of the marginal likelihood of the terms last fitted, but for a constant.
   double log_evidence(const std::vector<Term>& terms) const;
 
   Normal slope(std::size_t term) const;
   double intercept() const { return solution_[0]; }
-  double residual(std::size_t unit) const { return residual_[unit]; }
-  double weight(std::size_t unit) const { return weight_[unit]; }
-  double passed_on_squares(std::size_t unit) const { return squares_[unit]; }
-  double leverage(std::size_t unit);
+  double residual(std::size_t unit) const { return units_[unit].left - intercept(); }
+  double weight(std::size_t unit) const { return units_[unit].weight; }
+  const std::vector<Node>& reached() const { return reached_; }  // The units that terms reach.
+  bool is_reached(std::size_t unit) const { return units_[unit].row != 0; }
+  double passed_on_squares(std::size_t unit) const { return squares_[units_[unit].row]; }
+  double leverage(std::size_t unit) {
+    return weight(unit) * (is_reached(unit) ? variance_of_fit(unit) : intercept_variance_);
+  }
 
  private:
+  struct Unit {
+    double weight, left;  // The response less the terms, but not less the intercept.
+    std::size_t row;  // In `design_`; row 0 is all 0, and serves the units that no term reaches.
+  };
+
+  void lay_out(const std::vector<Term>& terms);
+  void add_crossed(std::size_t count, std::size_t nterms, double* sums) const;
   void factorise();
   // Solves L x = vector in place, and returns the squared length of x.
   double whiten(double* vector) const;
+  double variance_of_fit(std::size_t unit);
 
   const std::vector<double>*response_ = nullptr, *variance_ = nullptr;
-  double lack_of_fit_ = 0;
+  double lack_of_fit_ = 0, total_weight_ = 0, total_response_ = 0, intercept_variance_ = 0;
   Likelihood tested_, passed_on_;
-  std::size_t side_ = 1;
-  std::vector<double> own_weight_, weight_, squares_, residual_;
-  std::vector<double> design_;  // Units x (1 + terms).
-  std::vector<double> factor_, diagonal_, solution_, cross_, work_;
+  bool overlapped_ = false;
+  std::size_t side_ = 1, stride_ = 0;
+  std::vector<Unit> units_;
+  std::vector<Node> reached_;
+  std::vector<double> own_weight_;
+  std::vector<double> squares_, design_;  // By row; the design has `stride_` places for the terms.
+  std::vector<std::pair<std::size_t, double>> overlap_;  // Rows of the design, and their factors.
+  std::vector<double> factor_, reciprocal_, diagonal_, solution_, cross_, work_;
 };
 
 }  // namespace knockdag

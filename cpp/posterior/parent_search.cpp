@@ -9,7 +9,6 @@ namespace {
 constexpr std::size_t kNone = static_cast<std::size_t>(-1);
 constexpr std::size_t kMostScreened = 24, kMostRivals = 8;
 constexpr int kMostRounds = 4;
-constexpr double kNegligibleOdds = -5.0;
 // A change must pay this much, so that rounding cannot choose between equals.
 constexpr double kProgress = 1e-3;
 constexpr double kEchoOdds = 5.0, kKnownOdds = 30.0;
@@ -27,7 +26,7 @@ void keep_best(std::vector<T>& items, std::size_t most) {
 }  // namespace
 
 void ParentSearch::run(std::vector<Candidate>& candidates, const Slab& slab,
-                       NodeRegression& regression) {
+                       NodeRegression& regression, const std::function<void()>& admit) {
   candidates_ = &candidates;
   slab_ = &slab;
   regression_ = &regression;
@@ -37,8 +36,8 @@ void ParentSearch::run(std::vector<Candidate>& candidates, const Slab& slab,
   }
   for (int round = 1; round <= kMostRounds; ++round) {
     fit(kNone);
-    screen();
-    if (add_parents() && round < kMostRounds) screen();
+    screen(admit);
+    if (add_parents() && round < kMostRounds) screen(admit);
     const bool reviewed = review_parents();
     if (!(round == 1 && rebuild()) && !reviewed) break;
   }
@@ -131,8 +130,24 @@ void ParentSearch::weigh_as_proxy(Candidate& candidate) {
   if (candidate.proxy_doubt > 0) candidate.doubt();
 }
 
+// What the column just tested could gain in a parent's place, or 0 if that is too little to matter.
+double ParentSearch::gain_as_rival(std::size_t term, double prior) const {
+  const double gain = regression_->in_place_of(term).best_case();
+  return gain > std::max(0.5, kNegligibleOdds - prior) ? gain : 0.0;
+}
+
+bool ParentSearch::is_called_for(const Likelihood& data, double prior) const {
+  const double least = least_gain(prior);
+  if (data.best_case() > least || regression_->passed_on().best_case() > least) return true;
+  for (std::size_t term = 0; regression_->overlapped() && term < parents_.size(); ++term) {
+    if (gain_as_rival(term, prior) > 0) return true;
+  }
+  return false;
+}
+
 // Finds the candidates that the residuals call for, and those that could stand in for a parent.
-void ParentSearch::screen() {
+void ParentSearch::screen(const std::function<void()>& admit) {
+  admit();
   std::vector<Rival> promising;
   pool_.clear();
   rivals_.assign(parents_.size(), {});
@@ -145,13 +160,12 @@ void ParentSearch::screen() {
     const double prior = log_sum(candidate.prior.given_odds, candidate.prior.slab_odds);
     if (candidate.wanted) {
       pool_.push_back(index);
-    } else if (best_case > std::max(1.0, kNegligibleOdds - prior)) {
+    } else if (best_case > least_gain(prior)) {
       promising.push_back({index, best_case + prior});
     }
     for (std::size_t term = 0; term < parents_.size(); ++term) {
-      const double gain = regression_->in_place_of(term).best_case();
-      if (gain > std::max(0.5, kNegligibleOdds - prior))
-        rivals_[term].push_back({index, gain + prior});
+      const double gain = gain_as_rival(term, prior);
+      if (gain > 0) rivals_[term].push_back({index, gain + prior});
     }
   }
   keep_best(promising, kMostScreened);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -11,6 +12,7 @@
 namespace knockdag {
 
 constexpr std::size_t kMostParents = 100;
+constexpr double kNegligibleOdds = -5.0;
 
 // The prior log-odds against no arc of two kinds of arc: one whose effect is `given`, and one
 // whose effect comes from the slab.
@@ -20,6 +22,7 @@ struct ArcPrior {
 };
 
 struct Candidate {
+  Node source = 0;
   const Column* column = nullptr;  // Null if it cannot be a parent.
   ArcPrior prior{};
   double loop_effect = 0;  // What the node itself passes on to it.
@@ -52,7 +55,15 @@ struct Candidate {
 // It leaves the regression fitted to them, and every candidate's `data` up to date.
 class ParentSearch {
  public:
-  void run(std::vector<Candidate>& candidates, const Slab& slab, NodeRegression& regression);
+  // Whenever the residuals are screened, `admit` is called first, and may append to `candidates`.
+  void run(std::vector<Candidate>& candidates, const Slab& slab, NodeRegression& regression,
+           const std::function<void()>& admit);
+
+  // For `admit`: whether the column that the regression has just tested, with this result and these
+  // prior log-odds, would be weighed.
+  bool is_called_for(const Likelihood& data, double prior) const;
+  // The best case above which a candidate is promising.
+  static double least_gain(double prior) { return std::max(1.0, kNegligibleOdds - prior); }
 
  private:
   struct Rival {
@@ -66,11 +77,12 @@ class ParentSearch {
   void fit(std::size_t without);
   void weigh(Candidate& candidate);
   void test(Candidate& candidate);
+  double gain_as_rival(std::size_t term, double prior) const;
   void weigh_tested(Candidate& candidate);
   void weigh_as_proxy(Candidate& candidate);
   double log_posterior();
   bool rebuild();
-  void screen();
+  void screen(const std::function<void()>& admit);
   bool add_parents();
   bool review_parents();
   std::pair<StandIns, double> best_stand_ins(std::size_t term, double kept);

@@ -2,49 +2,53 @@
 #pragma once
 
 #include <cstddef>
-#include <utility>
 #include <vector>
 
 #include "graph/digraph.hpp"
 #include "posterior/node_regression.hpp"
+#include "posterior/residuals.hpp"
 
 namespace knockdag {
 
-using Entries = std::vector<std::pair<Node, double>>;
-
-// Changing one node's equation changes the total effects by rank one, so that costs little.
+// Changing one node's equation changes the total effects by rank one, so that costs little. A node
+// without children has no total effects to store, and one that nothing moves has no shifts.
 class Propagation {
  public:
-  // `observed` is measured nodes x units. The other nodes are hidden, and follow them.
-  Propagation(std::size_t nnodes, std::size_t nunits, std::vector<double> observed);
+  Propagation(std::size_t nnodes, std::size_t nunits);
 
-  void mark_target(Node node, Node unit) { targeted_[node * nunits_ + unit] = true; }
+  void mark_target(Node node, Node unit);
 
   // Cuts the arcs into a node, for the calls below. False if the equations are singular there.
   bool open(Node node);
   const Entries& descendants() const { return descendants_; }  // With the node, whose effect is 1.
   double effect_on(Node other) const { return effects_[other]; }
-  double loop_gain() const { return total_[node_ * (nnodes_ + 1)]; }
+  double loop_gain() const { return total_[node_].empty() ? 1.0 : total_[node_][node_]; }
+  const std::vector<double>& open_shifts() const { return open_shifts_; }  // By unit.
   // The shifts that a node would have if the open one did not move.
-  const Column& without_open(Node other);
+  const Column& without_open(Node other) const {
+    return effects_[other] == 0 ? columns_[other] : opened_[other];
+  }
 
-  // The open node becomes a sum of those shifts with these slopes, has the shifts `shift`, and
-  // its baseline moves by `intercept`.
-  void close(const Entries& slopes, const std::vector<double>& shift, double intercept);
+  // The open node becomes a sum of those shifts with these slopes, and has the shifts `shifts`.
+  // Returns how its shifts have changed, by unit.
+  const Entries& close(const Entries& slopes, const std::vector<double>& shifts);
 
-  const double* shift(Node node) const { return &shift_[node * nunits_]; }
-  double* residual(Node node) { return &residual_[node * nunits_]; }
-  const std::vector<double>& shifts() const { return shift_; }
-  const std::vector<double>& residuals() const { return residual_; }
+  const Column& shifts(Node node) const { return columns_[node]; }
+  // The nodes that have ever had a shift. They keep their places, and new ones go at the end.
+  const std::vector<Node>& moved() const { return moved_; }
 
  private:
+  void add_changes(Node node, double effect);
   void update_total_effects(const Entries& slopes);
 
-  std::size_t nnodes_, nunits_, nmeasured_;
-  std::vector<double> total_, shift_, residual_, effects_;
+  std::vector<std::vector<double>> total_;  // A row for each of `sources_`.
+  std::vector<Node> sources_, moved_;
+  std::vector<char> has_moved_, has_had_parents_;
+  std::vector<std::vector<Node>> own_units_;  // Sorted.
+  std::vector<double> effects_, open_shifts_;
   std::vector<Column> columns_, opened_;
-  std::vector<char> stale_, targeted_;
-  Entries descendants_;
+  Column merged_;
+  Entries descendants_, changes_;
   Node node_ = 0;
 };
 

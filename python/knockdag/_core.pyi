@@ -97,6 +97,7 @@ class MeansModel(metaclass=_Bound):
         order: ArrayLike,
         precision: tuple[ArrayLike, ArrayLike],
         precision_values: ArrayLike,
+        shared: ArrayLike,
         sampling: ArrayLike,
         run_effect: ArrayLike,
         lack_of_fit: float,
@@ -113,7 +114,7 @@ class MeansModel(metaclass=_Bound):
         proxy_odds: ArrayLike,
         depth_weights: ArrayLike,
     ) -> dict[str, np.ndarray]: ...
-    def tables(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+    def tables(self) -> dict[str, np.ndarray]: ...
 
 def compare_exact(
     means: ArrayLike, units: ArrayLike, pairs: Sequence[ArrayLike], threads: int

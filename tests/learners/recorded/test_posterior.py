@@ -28,13 +28,16 @@ def one_visit(means, sampling, covariance, weights, inputs):
     shifts = true_shifts(weights, inputs)[unit, node]
     parents = as_lists(target, source, nnodes)
     model = _core.MeansModel(means.T, none, range(nnodes), parents, slopes, own, shifts)
-    precision, never = sparse.csr_array(np.linalg.inv(covariance)), np.full(nnodes, -np.inf)
+    # Any part of the precision may be given as one of low rank.
+    shared, never = np.linspace(-3, 3, 2 * nnodes).reshape(2, -1), np.full(nnodes, -np.inf)
+    precision = sparse.csr_array(np.linalg.inv(covariance) + shared.T @ shared)
     odds = np.where(np.isin(range(nnodes), SOURCES), np.log(RATE / (1 - RATE)), -np.inf)
     table = np.array([[odds[0], -np.inf, -np.inf, 0.5, 0, 0, 0]] * len(SOURCES))
     out = model.sweep(
         order=[NODE],
         precision=(precision.indptr, precision.indices),
         precision_values=precision.data,
+        shared=shared,
         sampling=sampling,
         run_effect=np.zeros(nnodes),
         lack_of_fit=0.0,
@@ -88,5 +91,5 @@ def test_the_fitted_shifts_solve_the_equations_of_a_loop(seed):
     assert set(zip(arcs.source.tolist(), arcs.target.tolist(), strict=True)) == set(RING)
     inputs = np.zeros((means.nunits, 5))
     at_targets = means.own_unit, means.own_node
-    inputs[at_targets] = (found.shift.T - found.shift.T @ weights)[at_targets]
-    np.testing.assert_allclose(found.shift.T, true_shifts(weights, inputs), atol=0.1)
+    inputs[at_targets] = (found.shift.T.toarray() - found.shift.T.toarray() @ weights)[at_targets]
+    np.testing.assert_allclose(found.shift.T.toarray(), true_shifts(weights, inputs), atol=0.1)

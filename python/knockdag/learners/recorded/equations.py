@@ -35,17 +35,18 @@ class Equations:
 
     @classmethod
     def of(cls, posterior: Posterior) -> Equations:
-        means, pairs, size = posterior.means, posterior.pairs, len(posterior.shift)
+        means, pairs, size = posterior.means, posterior.pairs, posterior.nnodes
         arcs = pairs.take(pairs.chosen)
         weights = sparse.csr_array((arcs.effect, (arcs.source, arcs.target)), (size, size))
-        fitted = posterior.shift[: means.nmeasured] + posterior.residual
         control = np.flatnonzero(means.is_control)[0]
+        fitted = posterior.shift[: means.nmeasured, [control]].toarray().ravel()
+        fitted += posterior.residual[:, control]
         return cls(
             means,
             weights,
-            posterior.shift[means.own_node, means.own_unit],
-            posterior.shift[len(means.index) :],
-            (means.shift - fitted)[:, control] * ~means.unread[:, control],
+            posterior.own_shift,
+            posterior.levels,
+            (means.shift[:, control] - fitted) * ~means.unread[:, control],
             means.noise,
         )
 

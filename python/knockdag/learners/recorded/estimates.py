@@ -30,9 +30,9 @@ def estimates_of(posterior: Posterior) -> Estimates:
     slope, stderr, _ = from_means(pairs.score, pairs.information)
     # The fit's own error allows for lack of fit; that of the source's shifts is added to it.
     means = posterior.means
-    moved = posterior.shift[means.own_node, means.own_unit] ** 2 * means.is_read
+    moved = posterior.own_shift**2 * means.is_read
     sureness = np.bincount(
-        means.own_node, moved / posterior.own_variance.clip(1e-100), len(posterior.shift)
+        means.own_node, moved / posterior.own_variance.clip(1e-100), posterior.nnodes
     )
     relative = np.where(sureness > 1, 1 / sureness.clip(_SURE_ENOUGH), 0)[pairs.source]
     stderr = np.sqrt(np.fmax(stderr**2, pairs.variance * pairs.chosen) + relative * slope**2)
@@ -65,8 +65,8 @@ class Scales(NamedTuple):
 
     @classmethod
     def of(cls, posterior: Posterior) -> Scales:
-        means, nnodes = posterior.means, len(posterior.shift)
-        shift = posterior.shift[means.own_node, means.own_unit]
+        means, nnodes = posterior.means, posterior.nnodes
+        shift = posterior.own_shift
         weight = np.abs(shift)
         total, direction = (
             np.bincount(means.own_node, weight * x, nnodes) for x in (shift, means.direction)

@@ -14,7 +14,7 @@ from knockdag.learners.recorded.candidates import as_lists
 from knockdag.learners.recorded.guides import Guides
 from knockdag.learners.recorded.hyperparameters import shrunk_variances
 from knockdag.learners.recorded.means import Means, student_inflation
-from knockdag.learners.recorded.posterior import Posterior, WeighedPairs, places
+from knockdag.learners.recorded.posterior import PairLikelihoods, Posterior, WeighedPairs, places
 from knockdag.learners.recorded.skeleton import Skeleton
 
 _MOST_SWEEPS, _WARM_SWEEPS, _FULL_STEPS = 16, 3, 6
@@ -24,7 +24,7 @@ _MEDIAN_SQUARE = 0.455  # Of a standard normal.
 # A node's odds take the other nodes' equations as known. Where the means decide, that overstates
 # them about twofold, as the reliability plot of the benchmark shows.
 _OPTIMISM = np.log(2)
-_AMPLE_MEANS = 40
+_AMPLE_MEANS, _ENOUGH_MEANS = 40, 1 << 22
 _SHARED_DF = 30  # What the other nodes add to the degrees of freedom of a run effect.
 
 
@@ -74,9 +74,12 @@ class _Fit:
         means, skeleton = self.means, self.skeleton
         if not len(skeleton.slope):
             return 0.0
-        residual = self.model.tables()[1].reshape(means.nmeasured, -1)
+        units = np.flatnonzero(~means.is_control)
+        units = units[np.argsort(means.sampling[units], kind="stable")]
+        units = units[: _ENOUGH_MEANS // means.nmeasured + 1]
+        residual = self.model.tables()["residuals"].reshape(means.nmeasured, -1)[:, units]
         white = (residual - skeleton.slopes.T @ residual) ** 2 / skeleton.noise[:, None]
-        excess = (white / _MEDIAN_SQUARE - means.sampling)[~means.constant][:, ~means.is_control]
+        excess = (white / _MEDIAN_SQUARE - means.sampling[units])[~means.constant]
         return float(np.median(excess)) if excess.size >= _AMPLE_MEANS else 0.0
 
     def sweep(self) -> bool:
@@ -103,8 +106,9 @@ class _Fit:
         self.out = out = self.model.sweep(
             # At first the hidden nodes have no children to go by.
             self.order if self.nsweeps else self.order[nhidden:],
-            (precision.indptr, precision.indices),
-            precision.data,
+            (precision.local.indptr, precision.local.indices),
+            precision.local.data,
+            precision.shared,
             means.sampling,
             np.pad(run_effect, (0, nhidden), constant_values=np.median(run_effect)),
             self.lack_of_fit,
@@ -157,7 +161,9 @@ class _Fit:
 
     def posterior(self, converged: bool) -> Posterior:
         means, out, nguides = self.means, self.out, len(self.means.own_node)
-        shift, residual = (table.reshape(-1, means.nunits) for table in self.model.tables())
+        tables, column = self.model.tables(), np.full(self.nnodes, -1)
+        column[tables["moved"]] = np.arange(len(tables["moved"]))
+        shifts = tables["shifts"], tables["shift_units"], tables["shift_starts"]
         return Posterior(
             means,
             self.skeleton,
@@ -168,10 +174,9 @@ class _Fit:
             self.priors.slab,
             self.priors.base_odds,
             self.priors.unseen_share,
-            out["all_scores"].reshape(means.nmeasured, -1),
-            out["all_information"].reshape(means.nmeasured, -1),
-            shift,
-            residual,
+            PairLikelihoods(tables["likelihoods"].reshape(means.nmeasured, -1, 2), column),
+            sparse.csr_array(shifts, (self.nnodes, means.nunits)),
+            tables["residuals"].reshape(means.nmeasured, -1),
             out["shift_variance"][:nguides],
             out["dead"][:nguides],
             self.guides.silent[: len(means.index)],

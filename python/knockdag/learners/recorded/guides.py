@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse, special
 
 from knockdag.contrasts import DOUBT_Z
+from knockdag.effects.noise import strips
 from knockdag.learners.recorded.candidates import as_lists
 from knockdag.learners.recorded.hyperparameters import fit_strengths
 from knockdag.learners.recorded.means import Means
@@ -37,7 +38,7 @@ class Guides:
         z, count = means.at_targets(means.z), self._sums(1.0)
         alone = np.bincount(means.own_unit)[means.own_unit] == 1
         strongest = self._greatest(np.abs(z))
-        loudest = self._greatest(np.abs(means.z).max(axis=0)[means.own_unit] * alone)
+        loudest = self._greatest(_largest(means.z)[means.own_unit] * alone)
         intended = self._sums(z * means.direction) / np.sqrt(count.clip(1))
         unmoved = np.maximum(strongest, np.abs(intended)) < DOUBT_Z
         # A level that moved about as clearly as anything else in its units is not silent, unless
@@ -50,9 +51,7 @@ class Guides:
         self._may_be_silent = self.silent | outdone
         if not self.all_silent and arcs.nnz:
             # Children show whether a node is silent, unless its units hit some other node.
-            struck = np.abs(
-                (means.shift - arcs.T @ means.shift) / means.noise[:, None] ** 0.5
-            ).argmax(axis=0)
+            struck = _most_struck(means, arcs)
             node = means.own_node.clip(max=means.nmeasured - 1)
             hits_child = (
                 self._sums(arcs[node, struck[means.own_unit]] != 0) > 0 if len(node) else False
@@ -65,7 +64,7 @@ class Guides:
 
         reading = means.at_targets(means.shift)
         clear = (np.abs(z) > DOUBT_Z) & ~self.silent[means.own_node]
-        largest = self._greatest(np.abs(means.shift).max(axis=0)[means.own_unit])
+        largest = self._greatest(_largest(means.shift)[means.own_unit])
         sizes = np.abs(reading[clear]) if clear.any() else 1.5 * largest[active]
         self._first_size = float(np.median(sizes)) if len(sizes) else 1.0
         steps = (reading * means.direction)[clear]
@@ -144,3 +143,17 @@ class Guides:
         self.strengths = fit_strengths(
             shift * means.direction[used], variance, dead, self._first_size
         )
+
+
+def _largest(table: np.ndarray) -> np.ndarray:
+    """The greatest size in each column."""
+    return np.maximum(table.max(axis=0), -table.min(axis=0))
+
+
+def _most_struck(means: Means, arcs: sparse.csr_array) -> np.ndarray:
+    """For each unit, the node whose shift the arcs account for least."""
+    left = sparse.csr_array(
+        (sparse.eye_array(means.nmeasured) - arcs).multiply(means.noise**-0.5).T
+    )
+    parts = strips(means.nmeasured, means.nunits)
+    return np.concatenate([np.abs(left @ means.shift[:, units]).argmax(axis=0) for units in parts])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -47,7 +47,6 @@ def isolated_pairs(
     share = weights / np.bincount(regime, weights)[regime]
     pooled = sparse.csr_array((share, (regime, np.arange(means.nunits))))
     sampling, runs = pooled.power(2) @ means.sampling, pooled.power(2).sum(axis=1)
-    shift, unread = pooled @ means.shift.T, pooled @ means.unread.T > 0
 
     compared = None
     if test is not None and len(contrasts):
@@ -60,17 +59,25 @@ def isolated_pairs(
         variance = sampling[base] + sampling[moved] + run_effect[node] * (runs[base] + runs[moved])
         return np.sqrt(variance * means.noise[node])
 
+    def change(table: Any, contrast: np.ndarray, node: np.ndarray, sign: int = -1) -> np.ndarray:
+        """A table of nodes × units, pooled in each moved regime, and with `sign` in its base."""
+        units = (
+            pooled[contrasts.moved[contrast]] + sign * pooled[contrasts.base[contrast]]
+        ).tocoo()
+        values = table[node[units.row], units.col] if units.nnz else 0
+        return np.bincount(units.row, units.data * values, len(node))
+
     def z(contrast: np.ndarray, node: np.ndarray) -> np.ndarray:
         base, moved = contrasts.base[contrast], contrasts.moved[contrast]
         known, node = node < means.nmeasured, node.clip(max=means.nmeasured - 1)
         if compared is not None:
             return np.where(known, compared[contrast, node], np.nan)
-        score = (shift[moved, node] - shift[base, node]) / stderr(contrast, node)
+        score = change(means.shift, contrast, node) / stderr(contrast, node)
         # The normal law overstates the evidence of a few counts, which the table's test does not.
         plain = np.flatnonzero((base == 0) & means.shifts.is_count[node])
         exact = means.shifts.scores(moved[plain], node[plain])
         score[plain] = np.where(abs(exact) < abs(score[plain]), exact, score[plain])
-        return np.where(known & ~unread[base, node] & ~unread[moved, node], score, np.nan)
+        return np.where(known & (change(means.unread, contrast, node, 1) == 0), score, np.nan)
 
     held_z = z(contrasts.held_in, contrasts.held_node)
     found = isolate(contrasts, routes, pairs, held_z=held_z, threads=threads)
@@ -78,11 +85,7 @@ def isolated_pairs(
     scores = z(found.contrast, found.target)
     expected = None
     if slopes is not None:
-        source, fitted = contrasts.source[found.contrast], posterior.shift @ pooled.T
-        step = (
-            fitted[source, contrasts.moved[found.contrast]]
-            - fitted[source, contrasts.base[found.contrast]]
-        )
+        step = change(posterior.shift, found.contrast, contrasts.source[found.contrast])
         expected = slopes[found.pair] * step / stderr(found.contrast, found.target)
         expected *= np.isin(found.contrast, contrasts.held_in)
     verdicts = judge_pairs(

@@ -30,7 +30,7 @@ def changes_without_route(
     threads: int,
 ) -> TestedArcs:
     """The clear changes that no arc and no other such change leads to."""
-    means, pairs, size = posterior.means, posterior.pairs, len(posterior.shift)
+    means, pairs, size = posterior.means, posterior.pairs, posterior.nnodes
     contrasts = find_contrasts(screen.regimes, means.index)
     if not len(contrasts):
         return TestedArcs()

@@ -16,7 +16,7 @@ from knockdag.learners.recorded.programs import LEAST_NODES
 def perturbation_table(posterior: Posterior) -> pd.DataFrame:
     means, hits = posterior.means, posterior.off_targets
     node, unit, nodes = means.own_node, means.own_unit, tuple(means.index)
-    shift, error = posterior.shift[node, unit], np.sqrt(posterior.own_variance)
+    shift, error = posterior.own_shift, np.sqrt(posterior.own_variance)
     strongest = np.zeros(len(nodes))
     np.maximum.at(strongest, node, np.abs(shift))
     hit: dict[int, list[str]] = {}
@@ -70,11 +70,11 @@ def _name(regime: object, guide: object) -> str:
 def _misfits(posterior: Posterior) -> np.ndarray:
     """The units whose residuals, over all the nodes, are larger than those of the others."""
     means = posterior.means
-    white = posterior.residual - posterior.skeleton.slopes.T @ posterior.residual
-    variance = (
-        np.add.outer(posterior.run_effect, means.sampling) * posterior.skeleton.noise[:, None]
-    )
-    size = np.cbrt((white**2 / variance).mean(axis=0))
+    total = np.zeros(means.nunits)
+    for nodes, white in posterior.innovations():
+        variance = np.add.outer(posterior.run_effect[nodes], means.sampling)
+        total += (1 / posterior.skeleton.noise[nodes]) @ (white**2 / variance)
+    size = np.cbrt(total / means.nmeasured)
     centre = np.median(size)
     spread = max(
         np.median(np.abs(size - centre)) / special.ndtri(0.75), (2 / 9 / means.nmeasured) ** 0.5
@@ -85,11 +85,11 @@ def _misfits(posterior: Posterior) -> np.ndarray:
 def program_table(posterior: Posterior) -> pd.DataFrame:
     means, pairs, nodes = posterior.means, posterior.pairs, tuple(posterior.means.index)
     rows: list[Any] = []
-    for program in range(len(nodes), len(posterior.shift)):
+    for program in range(len(nodes), posterior.nnodes):
         own = np.flatnonzero((pairs.source == program) & (pairs.log_odds > 0))
         if len(own) < LEAST_NODES - 1:
             continue
-        level, name = posterior.shift[program], len({row[0] for row in rows}) + 1
+        level, name = posterior.levels[program - len(nodes)], len({row[0] for row in rows}) + 1
         ntargets = int(posterior.program_targets[program - len(nodes)])
         usual = level @ np.abs(level) / np.abs(level).sum().clip(1e-100)
         loadings = means.on_users_scale(pairs.target[own], pairs.effect[own] * usual)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
+from knockdag.effects.noise import strips
 from knockdag.learners.priors import pair_keys
 from knockdag.learners.recorded.edge_types import EdgeTypes
 from knockdag.learners.recorded.hyperparameters import Slab
@@ -42,6 +44,19 @@ class WeighedPairs(NamedTuple):
         return places(pair_keys(source, target), pair_keys(self.source, self.target))
 
 
+class PairLikelihoods(NamedTuple):
+    """The means' likelihood for any pair. Of a source that nothing moved they say nothing."""
+
+    table: np.ndarray  # Measured nodes × sources that moved × (score, information).
+    column: np.ndarray  # Of each source, or -1.
+
+    def of(self, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        told = (self.column[source] >= 0) & (target < len(self.table))
+        found = np.zeros((len(source), 2), self.table.dtype)
+        found[told] = self.table[target[told], self.column[source[told]]]
+        return found[:, 0], found[:, 1]
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """The nodes are those of `means.index` and then the programs; the unit is `means.scale`."""
@@ -55,9 +70,8 @@ class Posterior:
     slab: Slab
     base_odds: np.ndarray  # For each source: the prior log-odds of an arc that shows no edge.
     unseen_share: np.ndarray  # Of each source's arcs, those that show no edge.
-    scores: np.ndarray  # Measured nodes × sources: the means' likelihood for any pair.
-    information: np.ndarray
-    shift: np.ndarray  # Nodes × units: the fitted true shifts.
+    likelihoods: PairLikelihoods
+    shift: sparse.csr_array  # Nodes × units: the fitted true shifts.
     residual: np.ndarray  # Measured nodes × units.
     own_variance: np.ndarray  # For each of `means.own_node`, as is `dead`.
     dead: np.ndarray
@@ -68,8 +82,29 @@ class Posterior:
     converged: bool
 
     @property
+    def nnodes(self) -> int:
+        return self.shift.shape[0]
+
+    @property
     def nprograms(self) -> int:
-        return len(self.shift) - len(self.means.index)
+        return self.nnodes - len(self.means.index)
+
+    @cached_property
+    def own_shift(self) -> np.ndarray:
+        """For each of `means.own_node`."""
+        node, unit = self.means.own_node, self.means.own_unit
+        return self.shift[node, unit] if len(node) else np.zeros(0)
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """Programs × units."""
+        return self.shift[len(self.means.index) :].toarray()
+
+    def innovations(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """What the edges leave of the residuals, for a few nodes at a time."""
+        whitening = sparse.csr_array(self.skeleton.whitening.T)
+        for nodes in strips(self.means.nunits, self.means.nmeasured):
+            yield nodes, whitening[nodes] @ self.residual
 
     @cached_property
     def edge_of(self) -> np.ndarray:

@@ -30,7 +30,7 @@ def propose_programs(posterior: Posterior) -> np.ndarray:
         loadings, scores = block
         active = np.abs(scores) * np.linalg.norm(loadings) > _CLEAR
         if len(np.unique(means.own_node[active[means.own_unit]])) >= LEAST_TARGETS:
-            z = z - np.outer(loadings, scores)
+            z[loadings != 0] -= np.outer(loadings[loadings != 0], scores)
             usual = np.median(np.abs(loadings * node_error)[loadings != 0]) / posterior.slab.size
             levels.append(scores * unit_error * usual * np.sign(scores.sum()))
     return np.array(levels).reshape(-1, means.nunits)
@@ -39,7 +39,7 @@ def propose_programs(posterior: Posterior) -> np.ndarray:
 def _direct_inputs(posterior: Posterior) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What no well-known arc brings to each node in each unit: z-scores, and their two scales."""
     means, skeleton, pairs = posterior.means, posterior.skeleton, posterior.pairs
-    nnodes, edge = len(posterior.shift), posterior.edge_of >= 0
+    nnodes, edge = posterior.nnodes, posterior.edge_of >= 0
     is_target = _shown_by_own_units(posterior)
 
     def arcs(kept: np.ndarray) -> sparse.csr_array:
@@ -48,33 +48,39 @@ def _direct_inputs(posterior: Posterior) -> tuple[np.ndarray, np.ndarray, np.nda
         return sparse.csr_array((pairs.effect[kept], ends), (means.nmeasured, nnodes))
 
     passed = arcs(edge | is_target | (pairs.source >= len(means.index))) @ posterior.shift
-    own = np.zeros(posterior.shift.shape)
-    own[means.own_node, means.own_unit] = posterior.shift[means.own_node, means.own_unit]
-    inputs = posterior.shift[: means.nmeasured] - passed + arcs(is_target & ~edge) @ own
-    left = posterior.residual
-    if len(skeleton.states):
-        left = left - skeleton.states.T @ (skeleton.states @ skeleton.precision() @ left)
-    inputs += left - skeleton.slopes.T @ left
+    ends = means.own_node, means.own_unit
+    own = sparse.csr_array((posterior.own_shift, ends), posterior.shift.shape)
+    fitted = posterior.shift[: means.nmeasured] - passed + arcs(is_target & ~edge) @ own
+    local, shared = skeleton.precision()
+    states = (skeleton.states @ local - skeleton.states @ shared.T @ shared) @ posterior.residual
+    loadings = skeleton.states @ skeleton.whitening
     weights = means.is_control / means.sampling
-    inputs -= (inputs @ weights / weights.sum())[:, None]
-    read = means.is_read
-    inputs[means.own_node[read], means.own_unit[read]] = 0
-    inputs[:, means.is_control] = 0
     node_error = np.sqrt(skeleton.noise)
     unit_error = np.sqrt(means.sampling + 1 / weights.sum() + np.median(posterior.run_effect))
-    return inputs / node_error[:, None] / unit_error, node_error, unit_error
+    z = np.empty(means.shift.shape, np.float32)
+    for nodes, inputs in posterior.innovations():
+        inputs += fitted[nodes].toarray()
+        if len(states):
+            inputs -= loadings[:, nodes].T @ states
+        inputs -= (inputs @ weights / weights.sum())[:, None]
+        z[nodes] = inputs / np.outer(node_error[nodes], unit_error)
+    z[means.own_node[means.is_read], means.own_unit[means.is_read]] = 0
+    z[:, means.is_control] = 0
+    return z, node_error, unit_error
 
 
 def _shown_by_own_units(posterior: Posterior) -> np.ndarray:
     """The pairs whose target moved as their effect says in the units that target their source."""
     means, pairs = posterior.means, posterior.pairs
-    moved = posterior.shift[means.own_node, means.own_unit]
+    moved = posterior.own_shift
     ends = means.own_node, means.own_unit
     own = sparse.csr_array((moved / means.sampling[means.own_unit], ends), posterior.shift.shape)
     squares = np.bincount(means.own_node, moved**2 / means.sampling[means.own_unit], own.shape[0])
     arcs = np.flatnonzero(pairs.chosen)
     source, target = pairs.source[arcs], pairs.target[arcs]
-    products = own[source].multiply(means.shift[target]).sum(axis=1)
+    by_arc = own[source].tocoo()
+    products = by_arc.data * means.shift[target[by_arc.row], by_arc.col]
+    products = np.bincount(by_arc.row, products, len(arcs))
     ratio = np.zeros(len(pairs.source))
     ratio[arcs] = products / (squares[source] * pairs.effect[arcs] + 1e-100)
     return (ratio > 0.6) & (ratio < 1.7)
@@ -106,7 +112,7 @@ def _block(
         loadings[follows] = np.median(z[np.ix_(follows, active)] / scores[active], axis=1)
         if not loadings.any():
             return None
-        scores = loadings @ z / (loadings @ loadings)
+        scores = loadings[follows] @ z[follows] / (loadings @ loadings)
         active = np.abs(scores) * np.linalg.norm(loadings) > _CLEAR
     # One hub, or a few, can make many nodes agree on average. A program moves most of its nodes.
     seen = np.abs(z[np.ix_(follows, active)] - np.outer(loadings[follows], scores[active]))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from knockdag import _core
 from knockdag.contrasts import critical_z
@@ -37,6 +37,13 @@ class Precedences(NamedTuple):
     earlier: np.ndarray
     later: np.ndarray
     cost: np.ndarray
+
+
+class Precision(NamedTuple):
+    """The matrix `local - shared.T @ shared`. The hidden states would make it dense."""
+
+    local: sparse.csr_array
+    shared: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +81,11 @@ class Skeleton:
         return sparse.csr_array((self.slope, (self.source, self.target)), (len(self.rank),) * 2)
 
     @cached_property
+    def whitening(self) -> sparse.csr_array:
+        """A row times this is what the slopes leave of it."""
+        return sparse.csr_array(sparse.eye_array(len(self.rank)) - self.slopes)
+
+    @cached_property
     def cancels(self) -> np.ndarray:
         """The edges that undo the routes of two steps beside them.
 
@@ -92,20 +104,19 @@ class Skeleton:
         both = strength[self.source].minimum(strength[self.target])
         return both.max(axis=1).toarray() > self.z if len(self.z) else np.zeros(0, dtype=bool)
 
-    def precision(self, *, independent: bool = False) -> sparse.csr_array:
+    def precision(self, *, independent: bool = False) -> Precision:
         """The inverse of the covariance of a row that these regressions imply.
 
         With `independent`, what the hidden states add to each node counts as its own noise.
         """
-        direct = self.states - self.states @ self.slopes
-        noise = self.noise + independent * (direct**2).sum(axis=0)
-        whitening = (sparse.eye_array(len(self.rank)) - self.slopes) * noise**-0.5
-        precision = sparse.csr_array(whitening @ whitening.T)
+        noise = self.noise + independent * ((self.states @ self.whitening) ** 2).sum(axis=0)
+        root = self.whitening * noise**-0.5
+        local = sparse.csr_array(root @ root.T)
         if independent or not len(self.states):
-            return precision
-        shared = precision @ self.states.T
-        inner = np.eye(len(self.states)) + self.states @ shared
-        return sparse.csr_array(precision - shared @ np.linalg.solve(inner, shared.T))
+            return Precision(local, self.states[:0])
+        shared = self.states @ local
+        inner = linalg.cholesky(np.eye(len(shared)) + shared @ self.states.T, lower=True)
+        return Precision(local, linalg.solve_triangular(inner, shared, lower=True))
 
 
 def rank_by_changes(means: Means, tie_break: np.ndarray | None = None) -> np.ndarray:

@@ -17,7 +17,7 @@ from knockdag.learners.recorded.hyperparameters import Slab
 from knockdag.learners.recorded.isolating import isolated_pairs
 from knockdag.learners.recorded.orientation import chances_of_reversal
 from knockdag.learners.recorded.other_tests import TestedArcs
-from knockdag.learners.recorded.posterior import Posterior
+from knockdag.learners.recorded.posterior import PairLikelihoods, Posterior
 from knockdag.learners.recorded.skeleton import MOST_PARENTS
 from knockdag.learners.recorded.statuses import (
     POSSIBLE_ROUTE,
@@ -155,15 +155,14 @@ class UnlistedPairs:
     slab: Slab
     base_odds: np.ndarray
     unseen_share: np.ndarray
-    scores: np.ndarray
-    information: np.ndarray
+    likelihoods: PairLikelihoods
     crowded: np.ndarray  # The nodes with as many parents as can be fitted.
     on_program: np.ndarray
     forbidden: np.ndarray
 
     @classmethod
     def of(cls, posterior: Posterior, forbidden: np.ndarray) -> UnlistedPairs:
-        skeleton, pairs, nnodes = posterior.skeleton, posterior.pairs, len(posterior.shift)
+        skeleton, pairs, nnodes = posterior.skeleton, posterior.pairs, posterior.nnodes
         crowded = np.bincount(pairs.target[pairs.chosen], minlength=nnodes) >= MOST_PARENTS
         crowded |= np.bincount(skeleton.target, minlength=nnodes) >= skeleton.most_parents
         # The rows cannot tell a node from its copy, so the lack of an edge says nothing of either.
@@ -175,8 +174,7 @@ class UnlistedPairs:
             posterior.slab,
             posterior.base_odds,
             np.ones(nnodes) if skeleton.stopped_early else unseen,
-            posterior.scores,
-            posterior.information,
+            posterior.likelihoods,
             crowded,
             np.isin(
                 np.arange(nnodes),
@@ -210,11 +208,9 @@ class UnlistedPairs:
         return refuted & ~doubt & readable
 
     def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
-        measured = target < len(self.scores)
+        measured = target < self.scales.means.nmeasured
         node = target * measured
-        score, information = (
-            table[node, source] * measured for table in (self.scores, self.information)
-        )
+        score, information = self.likelihoods.of(source, target)
         estimates = from_means(score, information)
         log_odds = self.base_odds[source] + _core.slab_log_bayes(self.slab, score, information)
         absent = self.is_absent(source, node, log_odds, (score, information)) & measured
