@@ -1,4 +1,6 @@
 #include "bindings/convert.hpp"
+#include "bindings/lists.hpp"
+#include "effects/residuals.hpp"
 #include "effects/sums.hpp"
 #include "effects/survey.hpp"
 
@@ -35,9 +37,54 @@ auto with_rows(const py::array& values, const Array<std::int32_t>& indices,
   return with_typed_rows(Array<double>(values), indices, starts, columns, work);
 }
 
+// `by_column` has a row for each of is_count, multiplicative and factor, and to standardise counts
+// also for baseline, poisson and shallow. `by_row` has one for size and one for prior.
+py::array residual_rows(const py::array& values, const Array<std::int32_t>& indices,
+                        const Array<std::int64_t>& starts, py::ssize_t stored,
+                        const Array<std::int64_t>& columns, const Array<double>& levels,
+                        const Array<std::int64_t>& strata, const Array<double>& adjustments,
+                        const Array<std::int64_t>& adjustment_of_row,
+                        const Array<double>& by_column, const Array<double>& by_row, bool single) {
+  const py::ssize_t width = columns.size(), nrows = strata.size();
+  for (const auto* table : {&levels, &adjustments, &by_column}) {
+    require(table->ndim() == 2 && table->shape(1) == width, "a table has the wrong width");
+  }
+  require(by_column.shape(0) == 3 || by_column.shape(0) == 6, "by_column needs 3 or 6 rows");
+  require(!adjustment_of_row.size() || adjustment_of_row.size() == nrows,
+          "each row needs an adjustment");
+  const auto line = [&](py::ssize_t at) {
+    return at < by_column.shape(0) ? by_column.data() + at * width : nullptr;
+  };
+  const double* size = sized(by_row, 2 * nrows);
+  const FittedMeans means{to_indices(columns, stored),
+                          line(0),
+                          line(1),
+                          levels.data(),
+                          adjustments.data(),
+                          to_indices(strata, levels.shape(0)),
+                          to_indices(adjustment_of_row, adjustments.shape(0)),
+                          size};
+  const Standardising scales{line(2), line(3), line(4), line(5), size + nrows};
+  return with_rows(values, indices, starts, stored, [&](const auto& rows) {
+    require(static_cast<std::size_t>(nrows) == rows.rows, "each row needs a stratum");
+    const auto filled = [&](auto out) -> py::array {
+      auto* first = out.mutable_data();
+      without_gil(
+          1, [&](const Context& context) { write_residuals(rows, means, scales, first, context); });
+      return std::move(out);
+    };
+    return single ? filled(Array<float>({nrows, width})) : filled(Array<double>({nrows, width}));
+  });
+}
+
 }  // namespace
 
 void bind_effects(py::module_& module) {
+  module.def("residual_rows", &residual_rows, py::arg("values"), py::arg("indices"),
+             py::arg("starts"), py::arg("stored"), py::arg("columns"), py::arg("levels"),
+             py::arg("strata"), py::arg("adjustments"), py::arg("adjustment_of_row"),
+             py::arg("by_column"), py::arg("by_row"), py::arg("single"));
+
   module.def(
       "survey_columns",
       [](const py::array& values, const Array<std::int32_t>& indices,

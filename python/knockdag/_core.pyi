@@ -180,6 +180,20 @@ def add_power_sums(
     out: NDArray[np.float64],
     threads: int,
 ) -> None: ...
+def residual_rows(
+    values: np.ndarray,
+    indices: ArrayLike,
+    starts: ArrayLike,
+    stored: int,
+    columns: ArrayLike,
+    levels: ArrayLike,
+    strata: ArrayLike,
+    adjustments: ArrayLike,
+    adjustment_of_row: ArrayLike,
+    by_column: ArrayLike,
+    by_row: ArrayLike,
+    single: bool,
+) -> np.ndarray: ...
 def survey_columns(
     values: NDArray[np.generic],
     indices: ArrayLike,

@@ -6,6 +6,8 @@ import pytest
 import scipy.sparse
 
 import knockdag as kd
+from benchmarks.effects_data import single_cells
+from knockdag.learners.recorded import coverage
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +87,23 @@ def test_the_graph_is_the_one_learned_in_memory():
     found = kd.learn(dask.array.from_array(values, chunks=(3000, -1)), targets).to_frame()
     assert len(expected) > 15
     pd.testing.assert_frame_equal(found, expected, rtol=1e-6)
+
+
+@pytest.mark.usefixtures("cluster")
+def test_sparse_counts_in_lanes_give_the_same_tables_as_in_memory(monkeypatch):
+    import dask.array
+
+    # So that the workers are also asked for only some of the columns.
+    monkeypatch.setattr(coverage, "affordable_nodes", lambda means: 30)
+    data = single_cells(4000, 40, 8, seed=0, level=0.5, messy=True)
+    options = {"nodes": data.genes, "guide": data.labels.guide, "batch": data.labels.lane}
+    spread = dask.array.from_array(data.counts, (900, -1), asarray=False)
+    found, expected = (kd.learn(x, data.labels.gene, **options) for x in (spread, data.counts))
+    assert len(expected.arcs) > 30
+    assert found.notes == expected.notes
+    for table in (
+        lambda x: x.to_frame(),
+        lambda x: x.effects.to_frame(),
+        lambda x: x.perturbations,
+    ):
+        pd.testing.assert_frame_equal(table(found), table(expected), rtol=1e-6)

@@ -69,7 +69,7 @@ class Cleaning:
     def pieces(self, block: Block, *, dense: bool = False) -> Iterator[tuple[slice, Any]]:
         """Rows and their values, as the core takes them. What is fit for it is not copied."""
         values = block.values
-        unchanged = not self.logged.any() and not self.missing[block.rows].nnz
+        unchanged = self.leaves(block)
         if unchanged and sparse.issparse(values) and not dense:
             if not values.has_canonical_format:
                 values = values.copy()
@@ -79,6 +79,10 @@ class Cleaning:
             yield block.rows, values
         else:
             yield from ((piece.rows, self.dense(piece)) for piece in block.pieces(COPIED_VALUES))
+
+    def leaves(self, block: Block) -> bool:
+        """Whether its chosen columns are to be used as they are."""
+        return not self.logged.any() and not (self.missing.nnz and self.missing[block.rows].nnz)
 
     def _is_all(self, values: Any) -> bool:
         return np.array_equal(self.columns, np.arange(values.shape[1]))

@@ -5,23 +5,43 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from knockdag import _core
 from knockdag.effects.cleaning import COPIED_VALUES, Cleaning
 from knockdag.effects.layout import Layout
 from knockdag.effects.observation import Observation
+from knockdag.effects.passes import core_arrays
 from knockdag.effects.regression import Regression
 from knockdag.screen import Block
 
 _MOST_FILLINGS, _TOLERANCE = 100, 1e-6
 
 
+class CountScales(NamedTuple):
+    """Scales each count to the variance that it would have at `baseline` and average depth.
+
+    `poisson` and `shallow` are as in `Noise`. Each stratum's `prior` steadies its level.
+    """
+
+    baseline: np.ndarray
+    poisson: np.ndarray
+    shallow: np.ndarray
+    prior: np.ndarray
+
+    def of(self, places: np.ndarray) -> CountScales:
+        return CountScales(
+            self.baseline[places], self.poisson[places], self.shallow[places], self.prior
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """A row's mean is its stratum's `level` plus, or if `multiplicative` times the exponential of,
     `design @ coefficients - offset`. That of a count is also multiplied by its row's `size`.
+    Rows with the same `pattern` have the same row of the design.
     """
 
     cleaning: Cleaning
@@ -31,6 +51,7 @@ class Model:
     coefficients: np.ndarray
     offset: np.ndarray
     design: Any
+    pattern: np.ndarray
     size: np.ndarray
     stratum_of_row: np.ndarray
 
@@ -39,7 +60,7 @@ class Model:
         if np.array_equal(places, np.arange(len(self.offset))):
             return self
         names = "is_count", "multiplicative", "level", "coefficients", "offset"
-        chosen = {name: getattr(self, name)[..., places] for name in names}
+        chosen = {name: getattr(self, name).take(places, axis=-1) for name in names}
         return dataclasses.replace(self, cleaning=self.cleaning.of(places), **chosen)
 
     def values(self, piece: Block) -> np.ndarray:
@@ -53,12 +74,37 @@ class Model:
     def adjustment(self, rows: Any) -> np.ndarray:
         return self.design[rows] @ self.coefficients - self.offset
 
-    def residuals(self, piece: Block) -> np.ndarray:
-        """`values` less their means."""
-        fitted = self.level.take(self.stratum_of_row[piece.rows], axis=0)
-        if len(self.coefficients):
-            fitted = _adjusted(fitted, self.adjustment(piece.rows), self.multiplicative)
-        return np.subtract(self.values(piece), fitted, out=fitted)
+    def residuals(
+        self,
+        piece: Block,
+        scales: CountScales | None = None,
+        factors: np.ndarray | float = 1.0,
+        *,
+        single: bool = False,
+    ) -> np.ndarray:
+        """`values` less their means, times each column's factor, and perhaps in float32."""
+        values, columns, rows = piece.values, self.cleaning.columns, piece.rows
+        if not self.cleaning.leaves(piece):
+            values, columns = self.cleaning.with_gaps().dense(piece), np.arange(len(columns))
+        adjustments, of_row = self.coefficients, self.pattern[:0]
+        if len(adjustments):
+            _, first, of_row = np.unique(self.pattern[rows], return_index=True, return_inverse=True)
+            adjustments = self.adjustment(np.r_[rows][first])
+            np.exp(adjustments, out=adjustments, where=self.multiplicative)
+        strata, size = self.stratum_of_row[rows], self.size[rows]
+        by_column = [self.is_count, self.multiplicative, np.broadcast_to(factors, len(columns))]
+        return _core.residual_rows(
+            *core_arrays(values),
+            values.shape[1],
+            columns,
+            self.level,
+            strata.clip(0),
+            adjustments,
+            of_row,
+            [*by_column, *(scales[:3] if scales else ())],
+            [size, scales.prior[strata] if scales else size],
+            single,
+        )
 
     def residual_pieces(self, block: Block) -> Iterator[tuple[slice, np.ndarray]]:
         """With 0 for a missing value."""
@@ -70,10 +116,6 @@ class Model:
 
 
 def _adjusted(level: np.ndarray, adjustment: np.ndarray, multiplicative: np.ndarray) -> np.ndarray:
-    if not multiplicative.any():
-        return level + adjustment
-    if multiplicative.all():
-        return level * np.exp(adjustment)
     return np.where(multiplicative, level * np.exp(adjustment * multiplicative), level + adjustment)
 
 
@@ -134,6 +176,7 @@ def fitted_model(
         coefficients,
         offset,
         regression.design,
+        regression.patterns.of_row if multiplicative.any() else np.arange(len(layout.kept)),
         seen.depth.size,
         layout.stratum_of_row,
     )

@@ -20,7 +20,8 @@ _GATHERED_VALUES = 1 << 24
 _NONE = np.zeros(0, dtype=np.int32)
 
 
-def _arrays(values: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def core_arrays(values: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A dense or CSR matrix as the core takes it."""
     if sparse.issparse(values):
         return values.data, values.indices, values.indptr
     return values, _NONE, _NONE
@@ -80,7 +81,7 @@ def _survey_block(
     cleaning: Cleaning, kept: np.ndarray, bins: np.ndarray, nbins: int, threads: int, block: Block
 ) -> _Surveyed:
     def surveyed(rows: slice, values: Any) -> _Surveyed:
-        flat, totals = _core.survey_columns(*_arrays(values), kept[rows], bins, nbins, threads)
+        flat, totals = _core.survey_columns(*core_arrays(values), kept[rows], bins, nbins, threads)
         tallies, gaps = flat.reshape(-1, len(bins)), []
         if tallies[0].any():
             row, column = (values != values).nonzero()
@@ -128,7 +129,9 @@ class Summation:
                 if weights.nnz:
                     sets = weights[rows].tocsc()
                     members = sets.indptr, sets.indices, sets.data
-                    _core.add_power_sums(*_arrays(values), *members, *rescaling, out, self.threads)
+                    _core.add_power_sums(
+                        *core_arrays(values), *members, *rescaling, out, self.threads
+                    )
 
     def _merge(self, left: _Sums, right: _Sums) -> _Sums:
         tables = left.settled()

@@ -14,8 +14,7 @@ from scipy import sparse
 
 from knockdag.effects.fit import Fit
 from knockdag.effects.layout import Layout, indicators
-from knockdag.effects.model import Model
-from knockdag.effects.noise import growth
+from knockdag.effects.model import CountScales, Model
 from knockdag.effects.views import ConvertedRows
 from knockdag.screen import Block, Chunk, Screen
 
@@ -27,17 +26,13 @@ _PRIOR_COUNTS = 5.0
 
 @dataclass(frozen=True, eq=False)
 class _Conversion:
-    """`baseline` is 1, and `poisson` 0, for a node that is no count."""
-
     model: Model
-    baseline: np.ndarray
-    poisson: np.ndarray
-    shallow: np.ndarray
-    weight: np.ndarray  # Of each stratum.
-    factor: float
+    scales: CountScales | None
+    factors: np.ndarray
     held: sparse.csr_array  # The gaps at a row's own targets, which are taken to be fixed there.
     moved: np.ndarray | None = None  # Strata × nodes: what filling the gaps adds to the means.
     precision: np.ndarray | None = None
+    single: bool = False
 
     @property
     def gaps(self) -> sparse.csr_array:
@@ -45,33 +40,22 @@ class _Conversion:
         return self.model.cleaning.missing > self.held
 
     def of(self, places: np.ndarray) -> _Conversion:
-        baseline, poisson, shallow = (
-            v[places] for v in (self.baseline, self.poisson, self.shallow)
-        )
-        model = self.model.of(places)
+        scales = self.scales and self.scales.of(places)
         return _Conversion(
-            model, baseline, poisson, shallow, self.weight, self.factor, self.held[:, places]
+            self.model.of(places), scales, self.factors[places], self.held[:, places]
         )
 
     def __call__(self, piece: Block) -> np.ndarray:
         model = self.model
-        residuals, strata = model.residuals(piece), model.stratum_of_row[piece.rows]
-        if model.is_count.any():
-            # Each is scaled to the variance that it would have as a control of average depth.
-            present, places = np.unique(strata, return_inverse=True)
-            prior = _PRIOR_COUNTS / self.weight[present, None]
-            fold = (model.level[present].clip(0) + prior) / (self.baseline + prior)
-            scale = self.baseline * np.sqrt(growth(np.where(model.is_count, fold, 1), self.poisson))
-            depth = 1 + self.shallow * (1 / model.size[piece.rows, None] - 1)
-            residuals /= scale[places] * np.sqrt(depth)
+        if not model.cleaning.missing.nnz:
+            return model.residuals(piece, self.scales, self.factors, single=self.single)
+        residuals = model.residuals(piece, self.scales)
         if self.moved is not None:
-            residuals -= self.moved[strata]
-        if model.cleaning.missing.nnz:
-            residuals[self.held[piece.rows].nonzero()] = 0
-            _fill(residuals, self.precision)
-        if self.factor != 1:
-            residuals *= self.factor
-        return residuals
+            residuals -= self.moved[model.stratum_of_row[piece.rows]]
+        residuals[self.held[piece.rows].nonzero()] = 0
+        _fill(residuals, self.precision)
+        residuals *= self.factors
+        return residuals.astype(np.float32) if self.single else residuals
 
 
 def _fill(residuals: np.ndarray, precision: np.ndarray | None) -> None:
@@ -118,13 +102,22 @@ class Residuals:
         summarise: Callable[[Chunk], T],
         merge: Callable[[T, T], T],
         columns: np.ndarray | None = None,
+        factors: np.ndarray | float = 1.0,
+        *,
+        single: bool = False,
     ) -> T:
-        """`Rows.reduce` on all nodes or on `columns`. A row's group is its unit, or -1 if none."""
+        """`Rows.reduce` on all nodes or on `columns`. A row's group is its unit, or -1 if none.
+
+        The values are multiplied by `factors`, one for each of all the nodes. With `single` they
+        are float32.
+        """
         conversion, later = self._conversion, None
-        if columns is not None and conversion.precision is None:
-            conversion = conversion.of(np.asarray(columns))
-        else:
+        if columns is not None and not np.array_equal(columns, np.arange(len(conversion.factors))):
             later = columns
+        conversion = dataclasses.replace(conversion, factors=conversion.factors * factors)
+        if later is not None and conversion.precision is None:
+            conversion, later = conversion.of(np.asarray(later)), None
+        conversion = dataclasses.replace(conversion, single=single)
         visit = functools.partial(_narrowed, summarise, later, self._additive)
         return ConvertedRows(self._screen, self._groups, conversion).reduce(visit, merge)
 
@@ -132,7 +125,7 @@ class Residuals:
     def gap_scatter(self) -> np.ndarray | float:
         """To be added to the scatter of the rows, whose filled gaps do not vary as values would."""
         conversion = self._conversion
-        return _gap_scatter(self._missing, conversion.precision) * conversion.factor**2
+        return _gap_scatter(self._missing, conversion.precision) * conversion.factors[0] ** 2
 
     @property
     def gap_shares(self) -> np.ndarray:
@@ -160,21 +153,18 @@ def residuals_of(fit: Fit, baseline: np.ndarray) -> Residuals | None:
     if fit.model is None:
         return None
     layout, noise, nnodes = fit.layout, fit.noise, len(baseline)
+    prior = _PRIOR_COUNTS / fit.precision.weight[: len(fit.model.level)]
+    scales = CountScales(baseline, noise.poisson, noise.shallow, prior)
+    held = _held(fit.model.cleaning.missing, layout)
     conversion = _Conversion(
-        fit.model,
-        np.where(fit.is_count, baseline, 1),
-        noise.poisson,
-        noise.shallow,
-        fit.precision.weight[: len(fit.model.level)],
-        1.0,
-        _held(fit.model.cleaning.missing, layout),
+        fit.model, scales if fit.is_count.any() else None, np.ones(nnodes), held
     )
     share = fit.model.cleaning.missing.nnz / layout.kept.sum() / nnodes
     if share and nnodes <= min(_MOST_FILLED, fit.residual_df / 2):
         # Expectation and maximisation, whose error falls by about the share of gaps in each round.
         for _ in range(2 if share < 0.01 else 10):
             conversion = _refitted(fit, conversion)
-    conversion = dataclasses.replace(conversion, factor=fit.copies**-0.5)
+    conversion = dataclasses.replace(conversion, factors=conversion.factors * fit.copies**-0.5)
     return Residuals(
         fit.screen, conversion, layout.stratum_of_row, layout.additive, fit.residual_df
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -12,7 +12,7 @@ from scipy import special
 from knockdag.effects import runs
 from knockdag.effects.fit import Fit, fit_screen
 from knockdag.effects.layout import Unit
-from knockdag.effects.noise import growth, strips
+from knockdag.effects.noise import growth
 from knockdag.effects.residuals import Residuals, residuals_of
 from knockdag.screen import Screen
 from knockdag.support.labels import Node
@@ -86,18 +86,22 @@ class Shifts:
     def residual_df(self) -> float:
         return self.fit.residual_df
 
-    @cached_property
+    @property
     def mean(self) -> np.ndarray:
         """Units × nodes, with NaN where nothing is known."""
-        mean = _shifts(self.fit, self.baseline, slice(None))
+        return self.of_nodes(slice(None))
+
+    def of_nodes(self, nodes: slice) -> np.ndarray:
+        """Some columns of `mean`."""
+        mean = _shifts(self.fit, self.baseline, slice(None), nodes)
         if self.residuals is not None and (moved := self.residuals.moved) is not None:
             weight = self.fit.precision.weight * self.fit.layout.is_control * self.has_control
-            mean += moved - weight @ moved / max(weight.sum(), 1e-300)
+            mean += moved[:, nodes] - weight @ moved[:, nodes] / max(weight.sum(), 1e-300)
         return mean
 
-    def of_units(self, units: np.ndarray) -> np.ndarray:
-        """Some rows of `mean`, from the known values alone."""
-        return _shifts(self.fit, self.baseline, units)
+    def at(self, units: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """Some entries of `mean`, from the known values alone. The two indices are broadcast."""
+        return _shifts(self.fit, self.baseline, units, nodes)
 
     def to_levels(self, shifts: np.ndarray) -> np.ndarray:
         """Shifts, with the nodes on their last axis, as levels on the user's scale."""
@@ -142,13 +146,12 @@ def estimate_shifts(screen: Screen, threads: int | None = None, by: str | None =
     return screen.derived[key]
 
 
-def _shifts(fit: Fit, baseline: np.ndarray, units: slice | np.ndarray) -> np.ndarray:
-    level = fit.level[units]
-    shifts = level - fit.baseline
-    for strip in strips(len(level), len(baseline)) if fit.is_count.any() else ():
+def _shifts(fit: Fit, baseline: np.ndarray, units: Any, nodes: Any = slice(None)) -> np.ndarray:
+    shifts, is_count = fit.level[units, nodes] - fit.baseline[nodes], fit.is_count[nodes]
+    if is_count.any():
         with np.errstate(all="ignore"):
-            fold = np.maximum(1 + shifts[:, strip] / baseline[strip], 0)
-        np.copyto(shifts[:, strip], 1.5 * (np.cbrt(fold) ** 2 - 1), where=fit.is_count[strip])
+            fold = np.maximum(1 + shifts / baseline[nodes], 0)
+        np.copyto(shifts, 1.5 * (np.cbrt(fold) ** 2 - 1), where=is_count)
     return shifts
 
 

@@ -24,9 +24,9 @@ def of_siblings(shifts: Shifts, statistic: np.ndarray) -> tuple[np.ndarray, ...]
             continue
         nodes = np.flatnonzero((abs(statistic[row]) > _SEEN) & (shifts.variance > 0))
         nodes = nodes[nodes != own]
-        mean = shifts.of_units(units)
-        strength = np.nan_to_num(mean[:, own] * np.sign(statistic[row, own])).clip(0)[:, None]
-        mean = mean[:, nodes] * np.sign(statistic[row, nodes])
+        mean = shifts.at(units[:, None], np.append(own, nodes))
+        strength = np.nan_to_num(mean[:, 0] * np.sign(statistic[row, own])).clip(0)[:, None]
+        mean = mean[:, 1:] * np.sign(statistic[row, nodes])
         variance = (
             np.outer(shifts.sampling[units], shifts.variance[nodes]) + shifts.run_variance[nodes]
         )

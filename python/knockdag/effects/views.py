@@ -19,7 +19,7 @@ _VALUES, _ROWS = 1 << 20, 4096
 
 @dataclass(frozen=True, eq=False)
 class ConvertedRows:
-    """`Rows` whose values `convert` makes, as dense float64 nodes, from a piece of a block."""
+    """`Rows` whose values `convert` makes, as dense nodes, from a piece of a block."""
 
     screen: Screen
     groups: np.ndarray

@@ -55,10 +55,10 @@ class ArcPriors:
         self._is_target = np.bincount(means.own_node, minlength=nnodes) > 0
         moved = np.abs(means.at_targets(means.z)) > DOUBT_Z
         self._is_moved = np.bincount(means.own_node, moved, nnodes) > 0
-        self._varies = np.pad(means.varies_within, (0, nnodes - means.nmeasured))
+        self._varies = np.pad(means.varies_within & skeleton.covered, (0, nnodes - means.nmeasured))
         self._first_rate = min(_ARCS_PER_NODE / means.nmeasured, 0.3)
         missed = special.ndtr(skeleton.least_z - _USUAL_CORRELATION * np.sqrt(skeleton.df))
-        self._first_unseen = min(missed + _UNFAITHFUL, 1)
+        self._first_unseen = min(1 - (1 - missed) * skeleton.covered_share + _UNFAITHFUL, 1)
         self._rates = self._first_rate * np.where(self._varies, self._first_unseen, 1)
         self._highest_rates = self._rates.copy()
         self._count, self._expected = np.ones((2, nnodes))
@@ -86,7 +86,7 @@ class ArcPriors:
     @property
     def unseen_share(self) -> np.ndarray:
         """Of each source's arcs, as many as may show no edge."""
-        by_edges = self.edges.chances.sum() / self._means.nmeasured**2
+        by_edges = self.edges.chances.sum() / self._skeleton.covered.sum() ** 2
         found = self._highest_rates / (self._highest_rates + by_edges * self._varies)
         # Too few rows also leave the means too weak to show how many arcs have no edge.
         return found.clip(self._first_unseen - _UNFAITHFUL)
@@ -100,7 +100,8 @@ class ArcPriors:
 
     @property
     def _exact_share(self) -> float:
-        return float(self.edges.chances[:, 0].sum() / (self.edges.chances.sum() + 1e-3))
+        share = float(self.edges.chances[:, 0].sum() / (self.edges.chances.sum() + 1e-3))
+        return share * self._skeleton.covered_share
 
     @property
     def hit_odds(self) -> np.ndarray:

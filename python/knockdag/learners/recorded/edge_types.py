@@ -61,7 +61,7 @@ class EdgeTypes(NamedTuple):
 
 def chance_of_being_real(skeleton: Skeleton) -> np.ndarray:
     """The two-groups model: z is normal in most pairs, and gamma in the real edges."""
-    z, npairs = skeleton.z, len(skeleton.rank) * (len(skeleton.rank) - 1) / 2
+    z, npairs = skeleton.z, special.comb(skeleton.covered.sum(), 2)
     by_chance = np.log(2 * npairs / np.sqrt(2 * np.pi) + 1e-9) - z**2 / 2
     real = special.expit(-by_chance - 3)
     for _ in range(5 if len(z) else 0):

@@ -2,51 +2,36 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from knockdag.learners.priors import Priors
+from knockdag.learners.recorded.coverage import CoveredSearch
 from knockdag.learners.recorded.fit import fit_posterior
 from knockdag.learners.recorded.means import Means
 from knockdag.learners.recorded.posterior import Posterior
 from knockdag.learners.recorded.programs import LEAST_TARGETS, propose_programs
-from knockdag.learners.recorded.scatter import Scatter
-from knockdag.learners.recorded.skeleton import OrderSearch, Precedences, Skeleton
+from knockdag.learners.recorded.skeleton import Precedences, Skeleton
 
 _LEAST_DF = 10  # With fewer, the rows say nothing of how nodes vary together.
 _MOST_COST = 1000.0
 
 
 def infer(means: Means, priors: Priors, threads: int) -> Posterior:
-    search, skeleton = _first_skeleton(means, priors, threads)
+    has_rows = means.shifts.residual_df >= _LEAST_DF and means.shifts.residuals is not None
+    search = CoveredSearch(means, priors, threads) if has_rows else None
+    skeleton = search.skeleton if search else Skeleton.empty(means)
     posterior = fit_posterior(means, skeleton, priors)
     programs = propose_programs(posterior)
     while len(programs):
         trial = fit_posterior(means, skeleton, priors, programs)
         shared = trial.program_targets >= LEAST_TARGETS
+        posterior = trial if shared.all() else posterior
+        del trial
         if shared.all():
-            posterior = trial
             break
         programs = programs[shared]
-    precedences = _precedences(posterior)
-    if search and (skeleton.rank[precedences.earlier] > skeleton.rank[precedences.later]).any():
-        reordered = search.run(skeleton.rank, precedences)
-        if not np.array_equal(reordered.slopes.indices, skeleton.slopes.indices):
-            posterior = fit_posterior(means, reordered, priors, programs)
+    if search and (reordered := search.reordered(_precedences(posterior))):
+        del posterior  # Its tables are large.
+        return fit_posterior(means, reordered, priors, programs)
     return posterior
-
-
-def _first_skeleton(
-    means: Means, priors: Priors, threads: int
-) -> tuple[OrderSearch | None, Skeleton]:
-    if means.shifts.residual_df < _LEAST_DF or means.shifts.residuals is None:
-        return None, Skeleton.empty(means)
-    scatter = Scatter(means, threads)
-    search = OrderSearch(means, scatter, priors, threads)
-    skeleton = search.run()
-    if scatter.is_too_rough(skeleton.noise / means.noise):
-        search = OrderSearch(means, Scatter(means, threads, precise=True), priors, threads)
-        skeleton = search.run(skeleton.rank)
-    return search, skeleton
 
 
 def _precedences(posterior: Posterior) -> Precedences:

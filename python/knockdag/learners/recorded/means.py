@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from knockdag.effects.noise import strips
 from knockdag.screen import Setting
 from knockdag.support.labels import NodeIndex
 
@@ -48,23 +49,27 @@ class Means:
     own_unit: np.ndarray
     direction: np.ndarray
 
+    # The fields that have an entry, or a row, for each measured node.
+    BY_NODE: ClassVar = (
+        *("scale", "power", "shift", "unread", "noise"),
+        *("run_effect", "constant", "varies_within", "sampled"),
+    )
+
     @classmethod
     def of(cls, shifts: Shifts) -> Means:
         regimes = [regime for regime, _ in shifts.units]
         hidden = {node for regime in regimes for node in regime}.difference(shifts.nodes)
         index = NodeIndex([*shifts.nodes, *sorted(hidden, key=str)])
-        unread = np.isnan(shifts.mean.T)
-        shift = np.where(unread, 0.0, shifts.mean.T)
         # This power of a count's fold change has the least skew: 2/3 for Poisson, 1/3 for gamma.
         power = np.where(shifts.is_count, (1 + shifts.fit.noise.poisson) / 3, 0)
-        counts = np.flatnonzero(power)
-        shift[counts] = _repowered(shift[counts], _ANSCOMBE, power[counts, None])
+        shift, unread = _shift_table(shifts, power)
         variance = np.nan_to_num(shifts.variance)
         between = np.sqrt(np.einsum("ju,ju->j", shift, shift) / len(regimes))
         spread = np.where(variance > _ROUNDING * between**2, np.sqrt(variance), between)
         constant = ~(spread > _ROUNDING * np.abs(np.nan_to_num(shifts.baseline)))
         # A count's spread is mostly sampling, while its fold changes are on one scale already.
         scale = np.where(shifts.is_count | constant, 1.0, spread)
+        shift *= (~constant / scale)[:, None]
         sampling = np.asarray(shifts.sampling, dtype=float).clip(_ROUNDING)
         if not shifts.has_control:  # The control is then only implied, and is no evidence.
             sampling[0] = 1e6 * sampling.max()
@@ -81,7 +86,7 @@ class Means:
             index,
             scale,
             power,
-            np.ascontiguousarray(shift / scale[:, None] * ~constant[:, None]),
+            shift,
             unread,
             noise * student_inflation(df),
             sampling,
@@ -147,8 +152,24 @@ class Means:
     def z(self) -> np.ndarray:
         """Each shift from the controls over its standard error."""
         shared = self.shifts.has_control / (1 / self.sampling[self.is_control]).sum()
-        variance = np.add.outer(self.run_effect, self.sampling + shared) * self.noise[:, None]
-        return (self.shift / np.sqrt(variance)).astype(np.float32)
+        z = np.empty(self.shift.shape, np.float32)
+        for nodes in strips(self.nunits, self.nmeasured):
+            variance = np.add.outer(self.run_effect[nodes], self.sampling + shared)
+            z[nodes] = self.shift[nodes] / np.sqrt(variance * self.noise[nodes, None])
+        return z
+
+
+def _shift_table(shifts: Shifts, power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes × units, made a few nodes at a time: the shifts, and where there is none."""
+    shape = len(power), len(shifts.units)
+    table, unread = np.empty(shape), np.empty(shape, dtype=bool)
+    for nodes in strips(*shape[::-1]):
+        shift, counts = table[nodes], np.flatnonzero(power[nodes])
+        shift[:] = shifts.of_nodes(nodes).T
+        unread[nodes] = np.isnan(shift)
+        shift[unread[nodes]] = 0
+        shift[counts] = _repowered(shift[counts], _ANSCOMBE, power[nodes][counts, None])
+    return table, unread
 
 
 def _repowered(shift: np.ndarray, old: np.ndarray | float, new: np.ndarray | float) -> np.ndarray:

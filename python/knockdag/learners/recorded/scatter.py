@@ -20,30 +20,34 @@ _SAFE_NOISE = 1e-3
 class Scatter:
     """One matrix for all the rows, in units of each node's spread within regimes."""
 
-    def __init__(self, means: Means, threads: int, *, precise: bool = False) -> None:
-        """Unless `precise`, a large screen's products are taken in single precision."""
+    def __init__(
+        self, means: Means, threads: int, nodes: np.ndarray | None = None, *, precise: bool = False
+    ) -> None:
+        """`means` are those of `nodes`, if these are given, and otherwise those of all the nodes.
+
+        Unless `precise`, a large screen's products are taken in single precision.
+        """
         shifts, nnodes = means.shifts, means.nmeasured
-        assert shifts.residuals is not None
-        self.pooled: np.ndarray
-        self._rows, self._threads, self._nunits = shifts.residuals, threads, means.nunits
+        rows, nodes = shifts.residuals, np.arange(nnodes) if nodes is None else nodes
+        assert rows is not None
+        self._threads, self._nunits = threads, means.nunits
         self._rounded = not precise and shifts.nrows.sum() * nnodes**2 > _MANY_PRODUCTS
-        kind = np.float32 if self._rounded else np.float64
-        gram = functools.partial(_gram, (1 / means.scale).astype(kind))
-        self.pooled, grouped = self._rows.reduce(gram, _added)
-        self.pooled += (
-            self._rows.gap_scatter / np.outer(means.scale, means.scale)
-            if self._rows.gap_shares.any()
-            else 0
-        )
-        self.recorded = (1 - self._rows.gap_shares).clip(0.01)  # Each node's share of the rows.
+        factors = np.ones(len(shifts.nodes))
+        factors[nodes] = 1 / means.scale
+        self._reduce = functools.partial(rows.reduce, columns=nodes, factors=factors)
+        gram, grouped = self._reduce(_gram, _added, single=self._rounded)
+        self.pooled: np.ndarray = gram
+        if np.ndim(gaps := rows.gap_scatter):
+            self.pooled += (gaps * np.outer(factors, factors))[np.ix_(nodes, nodes)]
+        self.recorded = (1 - rows.gap_shares[nodes]).clip(0.01)  # Each node's share of the rows.
         self.df = float(shifts.residual_df)
-        _undo_closure(self.pooled, shifts.is_count)
+        _undo_closure(self.pooled, shifts.is_count[nodes])
         self.spread = np.sqrt(self.pooled.diagonal() / self.df)
         self.varies = ~means.constant & (self.spread > 0)
         inverse = self.varies / np.where(self.varies, self.spread, 1)
         self.pooled *= inverse
         self.pooled *= inverse[:, None]
-        self._factors = inverse / means.scale
+        self._factors = inverse
         measured = means.own_node < nnodes
         node, unit = means.own_node[measured], means.own_unit[measured]
         self.own_units = as_lists(node, unit, nnodes)
@@ -60,7 +64,7 @@ class Scatter:
         if not self.targeted_df.any():
             return np.zeros(candidates.starts[-1])
         layout = self._nunits, self.own_units, candidates.lists
-        blocks = self._rows.reduce(functools.partial(_blocks, layout, self._threads), operator.iadd)
+        blocks = self._reduce(functools.partial(_blocks, layout, self._threads), operator.iadd)
         row, column = candidates.members
         return blocks * self._factors[row] * self._factors[column]
 
@@ -74,12 +78,11 @@ def _undo_closure(scatter: np.ndarray, is_count: np.ndarray) -> None:
         scatter -= shared / pairs * np.outer(weights > 0, weights > 0)
 
 
-def _gram(factors: np.ndarray, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-    """The products of the scaled rows, and the number of rows in each unit."""
-    gram = np.zeros((len(factors),) * 2)
-    for start in range(0, len(chunk.groups), _BLOCK_ROWS):
-        block = np.multiply(chunk.values[start : start + _BLOCK_ROWS], factors, dtype=factors.dtype)
-        gram += block.T @ block
+def _gram(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+    """The products of the rows, and the number of rows in each unit."""
+    starts = range(0, max(len(chunk.groups), 1), _BLOCK_ROWS)
+    blocks = (chunk.values[start : start + _BLOCK_ROWS] for start in starts)
+    gram = functools.reduce(operator.iadd, ((b.T @ b).astype(float, copy=False) for b in blocks))
     return gram, np.bincount(chunk.groups[chunk.groups >= 0])
 
 

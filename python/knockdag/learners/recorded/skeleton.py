@@ -11,6 +11,7 @@ from scipy import linalg, sparse
 
 from knockdag import _core
 from knockdag.contrasts import critical_z
+from knockdag.effects.noise import strips
 from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.candidates import MOST_CANDIDATES, Candidates, strongest
 from knockdag.learners.recorded.hidden_state import hidden_loadings
@@ -58,17 +59,19 @@ class Skeleton:
     margin: np.ndarray  # What turning each edge round would cost; NaN for a weak edge.
     noise: np.ndarray
     states: np.ndarray  # Hidden states × nodes: their loadings, which the regressions leave out.
+    covered: np.ndarray  # A mask of the nodes among which edges were sought.
     df: float = 0.0
     least_z: float = np.inf  # A slope with a smaller z-score makes no edge.
     stopped_early: bool = False
     most_parents: int = MOST_PARENTS
+    covered_share: float = 1.0  # Of the pairs of nodes that moved, those with both ends covered.
 
     @classmethod
     def empty(cls, means: Means) -> Skeleton:
         nothing, numbers = np.zeros(0, dtype=np.intp), np.zeros(0)
         states = np.zeros((0, means.nmeasured))
-        rank = rank_by_changes(means)
-        return cls(rank, nothing, nothing, numbers, numbers, numbers, means.noise, states)
+        rank, every = rank_by_changes(means), np.ones(means.nmeasured, dtype=bool)
+        return cls(rank, nothing, nothing, numbers, numbers, numbers, means.noise, states, every)
 
     @cached_property
     def z(self) -> np.ndarray:
@@ -121,15 +124,20 @@ class Skeleton:
 
 def rank_by_changes(means: Means, tie_break: np.ndarray | None = None) -> np.ndarray:
     """A first order: by how many targets change a node, less how many nodes it changes."""
-    squares = means.z**2
-    squares[means.own_node[means.is_read], means.own_unit[means.is_read]] = 0
-    votes = 1 / (1 + (critical_z(_LEVEL, squares.size) ** 2 / squares.clip(1)) ** 4)
-    nodes = len(means.index)
-    effects = np.bincount(means.own_node, votes.sum(axis=0)[means.own_unit], nodes)
-    repeats = np.bincount(means.own_node, minlength=nodes).clip(1)
+    nnodes, critical = len(means.index), critical_z(_LEVEL, means.shift.size) ** 2
+    repeats = np.bincount(means.own_node, minlength=nnodes).clip(1)
     shares = np.bincount(means.own_unit, 1 / repeats[means.own_node], means.nunits)
-    depth = votes @ shares - (effects / repeats)[: means.nmeasured]
-    ties = squares.sum(axis=1) if tie_break is None else tie_break
+    (depth, total), changed = np.zeros((2, means.nmeasured)), np.zeros(means.nunits)
+    for some in strips(means.nunits, means.nmeasured):
+        squares = means.z[some] ** 2
+        own = means.is_read & (means.own_node >= some.start) & (means.own_node < some.stop)
+        squares[means.own_node[own] - some.start, means.own_unit[own]] = 0
+        votes = 1 / (1 + np.square(np.square(critical / squares.clip(1))))
+        depth[some], total[some] = votes @ shares, squares.sum(axis=1)
+        changed += votes.sum(axis=0)
+    effects = np.bincount(means.own_node, changed[means.own_unit], nnodes)
+    depth -= (effects / repeats)[: means.nmeasured]
+    ties = total if tie_break is None else tie_break
     return np.argsort(np.lexsort((ties.round(9), depth.round(1))))
 
 
@@ -150,6 +158,8 @@ class OrderSearch:
         self._pooled, self._loadings = scatter.pooled, np.zeros((0, nnodes))
         rank = rank_by_changes(means, np.einsum("ij,ij->i", scatter.pooled, scatter.pooled))
         self._is_whole = ~means.unread[~means.unread.all(axis=1)].any(axis=0)
+        self._spread = np.where(scatter.varies, scatter.spread, np.inf)
+        self._shifts = means.shift / self._spread[:, None]
         no_arcs, everyone = Candidates.of(self._known[:0], rank), np.ones(means.nunits, dtype=bool)
         self._first_rank = self._search(no_arcs, None, rank, self._votes(everyone)).rank
         correlation = scatter.pooled / scatter.df
@@ -249,7 +259,6 @@ class OrderSearch:
             row, column = (self._loadings[:, ends] for ends in candidates.members)
             own_df = np.repeat(targeted_df, candidates.sides**2)
             targeted = targeted - own_df * np.einsum("sk,sk->k", row, column)
-        spread = np.where(scatter.varies, scatter.spread, np.inf)
         order, margin, slope, variance, noise, stopped_early = _core.search_order(
             candidates.lists,
             self._pooled[candidates.members] - targeted,
@@ -257,7 +266,7 @@ class OrderSearch:
             targeted,
             targeted_df,
             candidates.among(self._known),
-            means.shift / spread[:, None],
+            self._shifts,
             self._is_whole / (means.sampling + np.median(means.run_effect)),
             scatter.own_units,
             self._penalty,
@@ -267,7 +276,10 @@ class OrderSearch:
         )
         kept = variance > 0
         source, target = candidates.source[kept], candidates.target[kept]
-        ratio, inflation = spread[target] / spread[source], student_inflation(scatter.df)
+        ratio, inflation = (
+            self._spread[target] / self._spread[source],
+            student_inflation(scatter.df),
+        )
         # The means' own variances are moderated, so the regressions only say what share is left.
         explained = (np.bincount(target, minlength=len(rank)) > 0) | bool(len(self._loadings))
         share = np.where(
@@ -285,6 +297,7 @@ class OrderSearch:
             margin[kept],
             means.noise * share,
             self._loadings * np.sqrt(means.noise),
+            np.ones(len(rank), dtype=bool),
             scatter.df,
             float(np.sqrt(self._edge_penalty)),
             stopped_early,

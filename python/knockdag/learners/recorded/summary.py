@@ -116,6 +116,11 @@ def _model(posterior: Posterior, table: PairTable, loop: np.ndarray) -> LinearMo
 def _notes(posterior: Posterior, others: UnlistedPairs, table: PairTable) -> Iterator[str]:
     means, skeleton, nodes = posterior.means, posterior.skeleton, tuple(posterior.means.index)
     yield _evidence_note(posterior)
+    if not skeleton.covered.all():
+        yield (
+            f"Correlation was examined among {skeleton.covered.sum():,} of the nodes, first of all "
+            "those that moved. The changes alone decide the pairs of the others."
+        )
     if len(skeleton.states):
         count = len(skeleton.states)
         yield f"Rows share {count} hidden state{'s' * (count > 1)}, such as depth or cell type."

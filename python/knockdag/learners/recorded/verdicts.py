@@ -155,6 +155,7 @@ class UnlistedPairs:
     slab: Slab
     base_odds: np.ndarray
     unseen_share: np.ndarray
+    covered: np.ndarray  # The nodes into which an arc could have shown an edge.
     likelihoods: PairLikelihoods
     crowded: np.ndarray  # The nodes with as many parents as can be fitted.
     on_program: np.ndarray
@@ -174,6 +175,7 @@ class UnlistedPairs:
             posterior.slab,
             posterior.base_odds,
             np.ones(nnodes) if skeleton.stopped_early else unseen,
+            skeleton.covered,
             posterior.likelihoods,
             crowded,
             np.isin(
@@ -194,13 +196,12 @@ class UnlistedPairs:
         # The arcs that were found are the larger ones, so the usual arc is taken to be smaller.
         smaller = self.slab._replace(size=self.slab.size / 2, spread=self.slab.spread / 2)
         bayes = [_core.slab_log_bayes(slab, *likelihood) for slab in (smaller, self.slab)]
+        unseen = np.log(self.unseen_share[source]) * self.covered[target]
         with np.errstate(invalid="ignore"):
-            usual = self.base_odds[source] - np.log(self.unseen_share[source])
+            usual = self.base_odds[source] - unseen
             cut = log_odds + (bayes[0] - bayes[1]).clip(0) * np.logical_not(has_edge) - usual
         # A program could have taken up the change that an arc would make.
-        cut = np.where(
-            self.on_program[target], np.maximum(cut, np.log(self.unseen_share[source])), cut
-        )
+        cut = np.where(self.on_program[target], np.maximum(cut, unseen), cut)
         refuted = (cut < _ABSENT_BAYES) | (has_edge & (log_odds < _REFUTED_ODDS))
         score, information = likelihood
         doubt = score**2 > DOUBT_Z**2 * information
