@@ -1,18 +1,15 @@
 """`effects` beside illico, pdex and PyDESeq2, in processor time and in true and false discoveries.
 
 A peer that is not installed is skipped. pdex is left out of the largest screen, where it takes
-minutes. `--genome` runs instead a genome-wide screen read from a file.
+minutes.
 """
 
 from __future__ import annotations
 
-import functools
 import importlib.util
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +18,7 @@ from scipy import sparse, stats
 
 import knockdag as kd
 from benchmarks.effects_data import Simulated, bulk_samples, single_cells
-from benchmarks.harness import duration, megabytes, option_parser, peak_memory, print_table, timed
+from benchmarks.harness import duration, option_parser, print_table, timed
 
 CONTROL = "non-targeting"
 HEADER = ["method", "time", "over ours", "true", "false", "share false"]
@@ -121,55 +118,11 @@ def compare(title: str, data: Simulated, peers: list[Method], warm_up: Simulated
     print_table(title, [*HEADER, "true, at 5% false"], rows())
 
 
-def _from_file(path: Path) -> Callable[[], object]:
-    return lambda: kd.effects(path, "gene", threads=1, progress=False)
-
-
-def _summed(path: Path) -> np.ndarray:
-    import anndata
-
-    cells = anndata.read_h5ad(path)
-    codes = cells.obs.gene.cat.codes.to_numpy()
-    members = sparse.csr_matrix((np.ones(len(codes), np.float32), (codes, np.arange(len(codes)))))
-    return (members @ cells.X).toarray()
-
-
-def genome(ncells: int, ngenes: int, ntargets: int, seed: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "cells.h5ad")
-        # Drawing is slow, so the cells repeat under new labels.
-        data = single_cells(ncells // 10, ngenes, ntargets, seed, level=-2.6)
-        labels = [data.labels.sample(frac=1, random_state=part) for part in range(10)]
-        counts = sparse.vstack([data.counts] * 10, "csr")
-        data = data._replace(counts=counts, labels=pd.concat(labels, ignore_index=True))
-        data.annotated().write_h5ad(path)
-        del data, counts
-        once = functools.partial(timed, clock=time.process_time, repeats=1)
-        plain, seconds = once(lambda: _summed(path))[0], once(_from_file(path))[0]
-        memory = peak_memory(_from_file, path)
-        print_table(
-            f"{ncells:,} cells × {ngenes:,} genes × {ntargets:,} targets, from .h5ad",
-            ["file", "reading and summing", "effects", "ratio", "its memory"],
-            [
-                [
-                    megabytes(path.stat().st_size),
-                    duration(plain),
-                    duration(seconds),
-                    seconds / plain,
-                    megabytes(memory),
-                ]
-            ],
-        )
-
-
 def main() -> None:
     parser = option_parser(__doc__)
-    parser.add_argument("--genome", action="store_true", help="minutes, and 4 GB of disk")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     seed, small = options.seed, single_cells(600, 30, 3, 0)
-    if options.genome:
-        return genome(*((20_000, 800, 200) if options.quick else (500_000, 8_000, 5_000)), seed)
     for size, messy in [((100_000, 1_000, 500), False), ((20_000, 300, 60), True)]:
         size = (4_000, 100, 20) if options.quick else size
         title = "{:,} {} cells × {:,} genes × {:,} targets".format(

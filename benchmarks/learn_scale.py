@@ -1,4 +1,4 @@
-"""The time and memory of `learn`, beside `X.T @ X` and beside reading and summing a file."""
+"""The time and memory of `learn`, beside `X.T @ X`."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import knockdag as kd
-from benchmarks.effects import _summed as summed
-from benchmarks.effects_data import single_cells
 from benchmarks.harness import duration, megabytes, option_parser, peak_memory, print_table, timed
 from benchmarks.learn_data import Case, simulated
 from benchmarks.learn_families import SIMULATED
@@ -71,29 +69,11 @@ def memory_row(name: str, seed: int) -> list[object]:
         return [name, *report.read_text().splitlines(), megabytes(added)]
 
 
-def _from_file(path: Path, report: Path) -> Callable[[], object]:
-    _warm_up()
-    learn = functools.partial(kd.learn, path, "gene", threads=1, progress=False)
-    return lambda: report.write_text(str(_timed(learn, repeats=1)[0]))
-
-
-def genome_row(ncells: int, ngenes: int, ntargets: int, seed: int) -> list[object]:
-    with tempfile.TemporaryDirectory() as folder:
-        path, report = Path(folder, "cells.h5ad"), Path(folder, "report")
-        single_cells(ncells, ngenes, ntargets, seed, level=-2.6).annotated().write_h5ad(path)
-        plain, added = _timed(lambda: summed(path))[0], peak_memory(_from_file, path, report)
-        shape, seconds = f"{ncells:,} × {ngenes:,} × {ntargets:,}", float(report.read_text())
-        return [shape, duration(plain), duration(seconds), seconds / plain, megabytes(added)]
-
-
 def main() -> None:
     parser = option_parser(__doc__)
-    parts = ["speed", "memory", "genome"]
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts[:2])
+    parts = ["speed", "memory"]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--families", nargs="+", choices=CASES)
-    parser.add_argument(
-        "--genome", nargs=3, type=int, default=[500_000, 8_000, 5_000], help="cells, genes, targets"
-    )
     options = parser.parse_args()
     seed, names = options.seed, options.families or ["sparse"] * options.quick
     _warm_up()
@@ -103,10 +83,6 @@ def main() -> None:
     if "memory" in options.parts:
         header = ["family", "time", "precision / recall", "data", "added by learn"]
         print_table("Peak memory", header, (memory_row(name, seed) for name in names or _MEASURED))
-    if "genome" in options.parts:
-        header = ["cells × genes × targets", "reading and summing", "learn", "ratio", "memory"]
-        shape = (5_000, 100, 50) if options.quick else options.genome
-        print_table("From a sparse .h5ad", header, [genome_row(*shape, seed)])
 
 
 if __name__ == "__main__":

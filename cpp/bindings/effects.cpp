@@ -1,5 +1,6 @@
 #include "bindings/convert.hpp"
 #include "bindings/lists.hpp"
+#include "effects/fold_change.hpp"
 #include "effects/residuals.hpp"
 #include "effects/sums.hpp"
 #include "effects/survey.hpp"
@@ -77,9 +78,29 @@ py::array residual_rows(const py::array& values, const Array<std::int32_t>& indi
   });
 }
 
+// The effects, their errors and their statistics.
+Array<double> compare_folds(const Array<double>& mean, const Array<double>& linear,
+                            const Array<double>& rest, const Array<double>& is_count) {
+  require(mean.ndim() == 2 && mean.shape(0) > 0, "the means must be sources x columns");
+  const auto nsources = static_cast<std::size_t>(mean.shape(0)),
+             width = static_cast<std::size_t>(mean.shape(1));
+  const SourceMeans means{mean.data(), sized(linear, mean.size()), sized(rest, mean.size()),
+                          nsources, width};
+  const double* counts = sized(is_count, width);
+  Array<double> tables({py::ssize_t{3}, mean.shape(0) - 1, mean.shape(1)});
+  double* first = tables.mutable_data();
+  const std::size_t size = (nsources - 1) * width;
+  without_gil(1, [&](const Context& context) {
+    fold_changes(means, counts, {first, first + size, first + 2 * size}, context);
+  });
+  return tables;
+}
+
 }  // namespace
 
 void bind_effects(py::module_& module) {
+  module.def("fold_changes", &compare_folds, py::arg("mean"), py::arg("linear"), py::arg("rest"),
+             py::arg("is_count"));
   module.def("residual_rows", &residual_rows, py::arg("values"), py::arg("indices"),
              py::arg("starts"), py::arg("stored"), py::arg("columns"), py::arg("levels"),
              py::arg("strata"), py::arg("adjustments"), py::arg("adjustment_of_row"),

@@ -12,7 +12,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Rows are cut into parts by their number of values alone, so that threads change no sum.
 constexpr std::size_t kMostParts = 16;
-constexpr std::size_t kPartValues = 1 << 20;
+constexpr std::size_t kPartValues = 1 << 21;
+constexpr std::size_t kSmall = 8;
 
 // Adding 2^52 rounds to a whole number, and unlike floor() it vectorises everywhere.
 inline bool is_fractional(double x) {
@@ -20,15 +21,15 @@ inline bool is_fractional(double x) {
   return (std::abs(x) + kRounder) - kRounder != std::abs(x);
 }
 
-inline void tally(double value, double* __restrict first, std::size_t stride) {
+inline void tally(double value, double* __restrict first, std::size_t stride, double times = 1) {
   const double x = value == value ? value : 0.0;
   const double low = x != 0 ? x : kInfinity, high = x != 0 ? x : -kInfinity;
-  first[kMissing * stride] += value == value ? 0.0 : 1.0;
-  first[kNonzero * stride] += x != 0 ? 1.0 : 0.0;
-  first[kFractional * stride] += is_fractional(x) ? 1.0 : 0.0;
-  first[kSum * stride] += x;
-  first[kSquares * stride] += x * x;
-  first[kCubes * stride] += x * x * x;
+  first[kMissing * stride] += value == value ? 0.0 : times;
+  first[kNonzero * stride] += x != 0 ? times : 0.0;
+  first[kFractional * stride] += is_fractional(x) ? times : 0.0;
+  first[kSum * stride] += times * x;
+  first[kSquares * stride] += times * x * x;
+  first[kCubes * stride] += times * x * x * x;
   first[kLeast * stride] = low < first[kLeast * stride] ? low : first[kLeast * stride];
   first[kGreatest * stride] = high > first[kGreatest * stride] ? high : first[kGreatest * stride];
 }
@@ -60,9 +61,15 @@ KNOCKDAG_VECTORISED void tally_row(const DenseRows<T>& rows, std::size_t r,
   }
 }
 
+// Some rows' tallies, which `settle` completes.
+struct Part {
+  std::vector<double> tallies;
+  std::vector<std::uint32_t> small;  // Columns x kSmall: how often each small whole number is seen.
+};
+
 template <class T>
-void add_row(const DenseRows<T>& rows, std::size_t r, const Bins& bins, double* tallies) {
-  tally_row(rows, r, tallies);
+void add_row(const DenseRows<T>& rows, std::size_t r, const Bins& bins, Part& part) {
+  tally_row(rows, r, part.tallies.data());
   const T* row = rows.row(r);
   double* totals = bins.totals + r * bins.count;
   for (std::size_t c = 0; bins.count > 0 && c < rows.columns; ++c) {
@@ -70,13 +77,33 @@ void add_row(const DenseRows<T>& rows, std::size_t r, const Bins& bins, double* 
   }
 }
 
+// Most sparse values are small counts, which are quicker to count than to tally.
 template <class T>
-void add_row(const SparseRows<T>& rows, std::size_t r, const Bins& bins, double* tallies) {
-  double* totals = bins.totals + r * bins.count;
+void add_row(const SparseRows<T>& rows, std::size_t r, const Bins& bins, Part& part) {
+  double unused = 0;
+  double* totals = bins.count > 0 ? bins.totals + r * bins.count : &unused;
+  part.small.resize(rows.columns * kSmall);
+  std::uint32_t* small = part.small.data();
+  const std::int64_t* bin = bins.of_column.data();
   rows.for_each(r, [&](std::size_t c, double value) {
-    tally(value, tallies + c * kTallies, 1);
-    if (bins.count > 0 && value == value) totals[bins.of_column[c]] += value;
+    const int whole = value >= 0 && value < kSmall ? static_cast<int>(value) : 0;
+    if (whole == value) {
+      ++small[c * kSmall + whole];
+    } else {
+      tally(value, &part.tallies[c * kTallies], 1);
+      if (value != value) return;
+    }
+    totals[bin[c]] += value;
   });
+}
+
+void settle(Part& part) {
+  for (std::size_t at = 0; at < part.small.size(); ++at) {
+    if (part.small[at])
+      tally(static_cast<double>(at % kSmall), &part.tallies[at / kSmall * kTallies], 1,
+            part.small[at]);
+  }
+  part.small = std::vector<std::uint32_t>();
 }
 
 std::vector<double> blank(std::size_t tile, std::size_t columns) {
@@ -95,20 +122,21 @@ std::vector<double> survey(const Rows& rows, const bool* kept, const Bins& bins,
                            const Context& context) {
   const std::size_t tile = tile_of(rows);
   const std::size_t count = std::min(kMostParts, 1 + rows.stored() / kPartValues);
-  std::vector<std::vector<double>> parts(count, blank(tile, rows.columns));
+  std::vector<Part> parts(count, {blank(tile, rows.columns), {}});
   std::fill_n(bins.totals, rows.rows * bins.count, 0.0);
   context.parallel_for(count, 1, [&](int, std::size_t part) {
     for (std::size_t r = rows.rows * part / count; r < rows.rows * (part + 1) / count; ++r) {
       if (r % 1024 == 0) context.poll();
-      if (kept[r]) add_row(rows, r, bins, parts[part].data());
+      if (kept[r]) add_row(rows, r, bins, parts[part]);
     }
+    settle(parts[part]);
   });
   std::vector<double> result(kTallies * rows.columns);
   for (std::size_t kind = 0; kind < kTallies; ++kind) {
     for (std::size_t c = 0; c < rows.columns; ++c) {
-      double total = parts[0][place(tile, kind, c)];
+      double total = parts[0].tallies[place(tile, kind, c)];
       for (std::size_t part = 1; part < count; ++part) {
-        const double next = parts[part][place(tile, kind, c)];
+        const double next = parts[part].tallies[place(tile, kind, c)];
         if (kind < kLeast) {
           total += next;
         } else {

@@ -180,6 +180,9 @@ def add_power_sums(
     out: NDArray[np.float64],
     threads: int,
 ) -> None: ...
+def fold_changes(
+    mean: ArrayLike, linear: ArrayLike, rest: ArrayLike, is_count: ArrayLike
+) -> NDArray[np.float64]: ...
 def residual_rows(
     values: np.ndarray,
     indices: ArrayLike,

@@ -29,6 +29,7 @@ def tasks(nnodes, narcs, seed, threads):
     model = erdos_renyi(nnodes, narcs, seed=seed)
     graph, order, run = model.weights, model.order.tolist(), {"threads": threads, "progress": False}
     rows, targets = knockouts(model)
+    counts = np.random.default_rng(seed).poisson(3, rows.shape)
     pairs = [(order[0], node) for node in order[1:]]
     tables = {"a": [0.5, 0.5], "b": [0.5, 0.5], "c": np.eye(2)[[[0, 0], [0, 1]]]}
     gates = DiscreteModel(dict.fromkeys("abc", (0, 1)), {"c": ["a", "b"]}, tables)
@@ -44,6 +45,7 @@ def tasks(nnodes, narcs, seed, threads):
         "ranks": lambda: kd.kric(model, 1, 40, test="distribution", **run).arcs,
         "discrete": lambda: kd.kric(gates, 2, 200, **run).arcs,
         "effects": lambda: kd.effects(rows, targets, **run).effect.tolist(),
+        "counts": lambda: kd.effects(counts, targets, transform="counts", **run).effect.tolist(),
         "learn": lambda: kd.learn(rows, targets, **run).arcs,
         "mechanisms": lambda: kd.learn(*mixed_rows(), **run).arcs,
         "plan": lambda: tuple(kd.plan(kd.learn(rows, targets, **run), threads=threads)),

@@ -165,7 +165,8 @@ def _notes_on_design(layout: Layout, level: np.ndarray) -> list[str]:
             "Without controls, effects hold only as far as they add up. Knockouts along one "
             "pathway do not, and then every effect on a node can be off by one amount."
         )
-    lost = [layout.units[place].regime for place in np.flatnonzero(np.isnan(level).all(axis=1))]
+    suspects = np.flatnonzero(np.isnan(level[:, 0]))
+    lost = [layout.units[place].regime for place in suspects if np.isnan(level[place]).all()]
     if lost:
         notes.append(
             f"Nothing is known of {listed(dict.fromkeys(lost))}: the design does not tell them "

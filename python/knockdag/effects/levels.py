@@ -66,18 +66,21 @@ def unit_levels(
             gaps = (layout.members.T @ seen.cleaning.missing).toarray()
             share = 1 - gaps / layout.nrows[:, None]
     else:
-        level, weight = model.level.copy(), total
+        level, weight = model.level, total
         imbalance = regression.whitened(
             (regression.means - regression.centre) * (regression.weight > 0)[:, None]
         )
         unknown = (imbalance**2).sum(axis=1) * weight > UNIDENTIFIED
         imbalance[unknown] = 0
         share = known / total[:, None] if seen.cleaning.missing.nnz else None
-    level[unknown] = np.nan
-    if share is not None:
-        level[share <= 0] = np.nan
-    if exposure is not None:
-        level[exposure < 1e-6] = np.nan
+    lost = (
+        unknown[:, None]
+        | (share is not None and share <= 0)
+        | (exposure is not None and exposure < 1e-6)
+    )
+    # A table may be large, so it is the model's own unless an entry has to differ.
+    if lost.any() or not layout.has_control:
+        level = np.where(lost, np.nan, level)
     return level, Precision(
         weight, shallow / weight, flat / weight, imbalance, 0 * weight, share, exposure
     )
@@ -142,11 +145,13 @@ def without_depth(
         level[:, some] / reference, np.outer(sampling, variance), sizes, prior
     )
     for units in strips(len(mean), len(level)):
-        factor = np.where(is_count, 1 / offset[units, None], 1)
+        factor = 1 / offset[units, None]
+        factor = factor if is_count.all() else np.where(is_count, factor, 1)
         level[units] *= factor
         if not layout.additive:
             scatter.squares[units] *= factor * factor
-            model.level[units] *= factor
+            if model.level is not level:
+                model.level[units] *= factor
             if scatter.mean is not model.level:
                 scatter.mean[units] *= factor
     if not layout.additive:

@@ -1,0 +1,26 @@
+// A negative binomial likelihood ratio test of each source's mean against the controls'.
+#pragma once
+
+#include <cstddef>
+
+#include "support/parallel.hpp"
+
+namespace knockdag {
+
+// Tables of sources x columns, with the controls first. A mean m has the variance
+// `linear` m + `rest` m^2, so `linear` is the size of one count.
+struct SourceMeans {
+  const double *mean, *linear, *rest;
+  std::size_t nsources, ncolumns;
+};
+
+// Tables without the controls. An effect is a log fold change where `is_count` is not 0, and
+// otherwise a difference.
+struct FoldChanges {
+  double *effect, *error, *statistic;
+};
+
+void fold_changes(const SourceMeans& means, const double* is_count, const FoldChanges& out,
+                  const Context& context);
+
+}  // namespace knockdag
