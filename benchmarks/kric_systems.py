@@ -5,30 +5,32 @@ from __future__ import annotations
 import importlib.resources
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
 import knockdag as kd
 from benchmarks.harness import duration, option_parser, print_table
-from knockdag.results import Status
 from knockdag.systems import workload
 from tests.reference.apparatus import MECHANISMS, OFFSETS, network, unsteady
+from tests.reference.awkward import AWKWARD
 
 K = 4
 SMALL = ["asia", "cancer", "earthquake", "survey", "sachs", "child", "insurance", "alarm"]
 LARGE = ["water", "mildew", "barley", "hailfinder", "hepar2", "win95pts", "pathfinder"]
 LARGE += ["munin1", "andes", "pigs"]
-HEADER = ["precision", "recall", "SHD", "false direct", "true absent", "experiments per node"]
+HEADER = ["precision", "recall", "SHD", "false direct", "true absent"]
+HEADER += ["others unresolved, %", "experiments per node"]
 
 
 def figures(found: kd.Discovery, arcs: frozenset) -> list[float]:
-    frame = found.to_frame().query("status == 'direct'")
-    direct = set(zip(frame.source, frame.target, strict=True))
-    missed = arcs - found.arcs
-    absent = sum(found.entry(*arc).status[0] == Status.ABSENT for arc in missed)
-    score = kd.compare(found, arcs)
-    per_node = found.nexperiments / len(found.nodes)
-    return [score.precision, score.recall, score.shd, len(direct - arcs), absent, per_node]
+    frame = found.to_frame(all_pairs=True)
+    true = np.array([pair in arcs for pair in zip(frame.source, frame.target, strict=True)])
+    direct, absent = (frame.status == "direct").to_numpy(), (frame.status == "absent").to_numpy()
+    wrong = (direct & ~true).sum(), (absent & true).sum()
+    score, per_node = kd.compare(found, arcs), found.nexperiments / len(found.nodes)
+    unresolved = 100 * (~direct & ~absent)[~true].mean()
+    return [score.precision, score.recall, score.shd, *wrong, unresolved, per_node]
 
 
 def run(system: object, seed: int, nsamples: int = 1000, **options: object) -> kd.Discovery:
@@ -64,12 +66,12 @@ def discrete(name: str, seeds: Iterable[int]) -> list[object]:
     ]
 
 
-def of_function(name: str, make: Callable, seeds: Iterable[int], nsamples: int = 1000) -> list:
+def figures_of(make: Callable, seeds: Iterable[int], nsamples: int = 1000) -> list:
     results = []
     for seed in seeds:
         function, model = make(seed)
         results.append(figures(run(function, seed, nsamples, nodes=model.nodes), model.arcs))
-    return [name, *np.mean(results, axis=0)]
+    return list(np.mean(results, axis=0))
 
 
 def as_function(name: str, seed: int) -> tuple[Callable, kd.LinearModel]:
@@ -103,13 +105,21 @@ def main() -> None:
     print_table(
         "15 nodes and 22 arcs",
         ["mechanism", *HEADER],
-        (of_function(name, lambda s, n=name: network(n, s), seeds) for name in MECHANISMS),
+        ([name, *figures_of(partial(network, name), seeds)] for name in MECHANISMS),
+    )
+    print_table(
+        "Mixed and awkward systems",
+        ["system", "arcs", *HEADER],
+        (
+            [name, np.mean([len(make(seed)[1].arcs) for seed in seeds]), *figures_of(make, seeds)]
+            for name, make in list(AWKWARD.items())[: 1 if options.quick else None]
+        ),
     )
     print_table(
         "15 nodes and 22 arcs, on apparatus that varies",
         ["offsets", *HEADER],
         (
-            of_function(f"{kind}, {share:.0%}", lambda s, a=(kind, share): unsteady(*a, s), seeds)
+            [f"{kind}, {share:.0%}", *figures_of(partial(unsteady, kind, share), seeds)]
             for kind in OFFSETS
             for share in (0.05, 0.2)
         ),
@@ -118,7 +128,7 @@ def main() -> None:
         "The workloads behind a function",
         ["workload", *HEADER],
         (
-            of_function(name, lambda s, n=name: as_function(n, s), seeds, 200)
+            [name, *figures_of(partial(as_function, name), seeds, 200)]
             for name in ["sparse", "hidden", "noisy", "bent"][: 1 if options.quick else None]
         ),
     )

@@ -1,9 +1,11 @@
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <array>
 
 #include "bindings/convert.hpp"
 #include "changes/cells.hpp"
+#include "changes/products.hpp"
 #include "sampler/tables.hpp"
 
 namespace knockdag::bindings {
@@ -62,6 +64,51 @@ py::tuple tally(const Array<double>& values, const Array<double>& marks, const A
   return py::make_tuple(codes, counts);
 }
 
+Array<double> histograms(const Array<double>& counts, const Indices& samples) {
+  require(counts.ndim() == 3 && samples.ndim() == 2,
+          "the counts must be samples x nodes x cells, and each comparison a row of samples");
+  const std::vector<std::int64_t> places(samples.data(), samples.data() + samples.size());
+  require(std::all_of(places.begin(), places.end(),
+                      [&](auto place) { return place >= 0 && place < counts.shape(0); }),
+          "a comparison names a sample that has no counts");
+  const py::ssize_t ntests = samples.shape(0), each = samples.shape(1), nodes = counts.shape(1);
+  const py::ssize_t width = counts.shape(2);
+  Array<double> figures({py::ssize_t{5}, ntests, nodes});
+  double* out = figures.mutable_data();
+  without_gil(1, [&](const Context& context) {
+    std::vector<const double*> tables(each);
+    std::vector<double> scratch;
+    for (py::ssize_t test = 0; test < ntests; ++test) {
+      context.poll();
+      for (py::ssize_t node = 0; node < nodes; ++node) {
+        for (py::ssize_t at = 0; at < each; ++at) {
+          tables[at] = counts.data() + (places[test * each + at] * nodes + node) * width;
+        }
+        const auto found = changes::compare_histograms(tables, width, scratch);
+        py::ssize_t part = 0;
+        for (const double figure :
+             {found.deviance, found.df, found.rows, found.distance, found.variance}) {
+          out[(part++ * ntests + test) * nodes + node] = figure;
+        }
+      }
+    }
+  });
+  return figures;
+}
+
+std::vector<std::vector<std::int64_t>> products(const Array<Word>& columns, py::ssize_t evidence,
+                                                py::ssize_t most_order) {
+  require(columns.ndim() == 2 && evidence > 0 && evidence <= columns.shape(1) && most_order > 0 &&
+              most_order < columns.shape(0),
+          "the target's words must be followed by those of at least `most_order` factors");
+  const std::size_t words = columns.shape(1), nfactors = columns.shape(0) - 1;
+  const changes::BitColumns bits{columns.data(), columns.data() + words, nfactors, words,
+                                 static_cast<std::size_t>(evidence)};
+  return without_gil(1, [&](const Context& context) {
+    return changes::strongest_products(bits, most_order, context);
+  });
+}
+
 py::array_t<double> dependence(const Codes& codes, const Indices& rows, const Indices& bounds,
                                py::ssize_t target, const Indices& candidate_nodes,
                                std::size_t width) {
@@ -83,6 +130,9 @@ void bind_discrete(py::module_& module) {
   module.def("sample_tables", &sample, py::arg("order"), py::arg("sizes"), py::arg("parents"),
              py::arg("cumulative"), py::arg("fixed"), py::arg("rows"), py::arg("seed"));
   module.def("tally_cells", &tally, py::arg("values"), py::arg("marks"), py::arg("discrete"));
+  module.def("compare_histograms", &histograms, py::arg("counts"), py::arg("samples"));
+  module.def("strongest_products", &products, py::arg("columns"), py::arg("evidence"),
+             py::arg("most_order"));
   module.def("conditional_dependence", &dependence, py::arg("codes"), py::arg("rows"),
              py::arg("bounds"), py::arg("target"), py::arg("candidates"), py::arg("width"));
 }

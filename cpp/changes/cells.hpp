@@ -18,6 +18,17 @@ void tally_cells(const double* values, std::size_t rows, const double* marks, st
                  const std::vector<bool>& discrete, std::uint8_t* codes, std::int64_t* counts,
                  const Context& context);
 
+// The last three describe the first two samples: their effective rows for a difference, the share
+// of rows that would have to change their cell, and the variance of that share.
+struct HistogramTest {
+  double deviance = 0, df = 0, rows = 0, distance = 0, variance = 0;
+};
+
+// The likelihood ratio test that histograms of `width` cells differ. Nearly empty cells are joined,
+// and Yates's correction keeps the far tail of the chi-square distribution on the safe side.
+HistogramTest compare_histograms(const std::vector<const double*>& samples, std::size_t width,
+                                 std::vector<double>& scratch);
+
 // Rows in groups: stratum s is rows[bounds[s]] up to rows[bounds[s + 1]], of a table of codes.
 struct Strata {
   const std::uint8_t* codes;

@@ -1,7 +1,10 @@
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from knockdag import _core
 from knockdag.changes import compare_regimes
 from knockdag.changes.histograms import Cells, chi_square_z, deviance
 from knockdag.screen import CONTROL, ArrayRows, Group, Regime, Screen
@@ -24,9 +27,22 @@ def test_cells_agree_with_numpy():
     assert cells.with_levels_of(later, counts).marks[1].tolist() == [0, 0.5, 1, 1.5]
 
 
+def test_the_strongest_products_are_those_of_a_plain_search():
+    signs = np.random.default_rng(0).choice([1, -1], (8, 64 * 40))
+    columns = np.packbits(signs < 0, axis=1).view(np.uint64)
+
+    def score(product):
+        agreement = signs[0] * signs[1:][list(product)].prod(axis=0)
+        return abs(agreement[: 64 * 3].mean()) - abs(agreement[64 * 3 :].mean())
+
+    for order, product in enumerate(_core.strongest_products(columns, 3, 5), 1):
+        best = max(map(score, itertools.combinations(range(7), order)))
+        assert (len(product), score(product)) == (order, pytest.approx(best))
+
+
 def test_a_large_table_gives_the_likelihood_ratio():
     table = np.array([[5200, 2900, 1900], [4900, 3000, 2100]])
-    statistic, df = deviance(table.astype(float))
+    (statistic,), (df,) = deviance(table[:, None].astype(float))
     expected = stats.chi2_contingency(table, lambda_="log-likelihood")
     assert (statistic, df) == (pytest.approx(expected.statistic, rel=0.02), expected.dof)
 

@@ -31,7 +31,7 @@ def tasks(nnodes, narcs, seed, threads):
     rows, targets = knockouts(model)
     counts = np.random.default_rng(seed).poisson(3, rows.shape)
     pairs = [(order[0], node) for node in order[1:]]
-    tables = {"a": [0.5, 0.5], "b": [0.5, 0.5], "c": np.eye(2)[[[0, 0], [0, 1]]]}
+    tables = {"a": [0.5, 0.5], "b": [0.5, 0.5], "c": np.eye(2)[[[0, 1], [1, 0]]]}
     gates = DiscreteModel(dict.fromkeys("abc", (0, 1)), {"c": ["a", "b"]}, tables)
     return {
         "closure": lambda: arcs_of(kd.transitive_closure(graph, threads=threads)),

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockdag.changes.histograms import chi_square_z, deviance
+from knockdag import _core
+from knockdag.changes.histograms import chi_square_z
 from knockdag.changes.pairing import Pairings, once_per_screen
 from knockdag.changes.run_effects import RunEffects
 from knockdag.changes.runs import RunScreen
@@ -44,7 +45,7 @@ def histograms(screen: Screen, places: np.ndarray, nodes: np.ndarray) -> np.ndar
     """These groups × these nodes × cells. Without a log of runs, nodes must be categorical."""
     if isinstance(screen, RunScreen) and screen.log.cells is not None:
         groups = screen.groups
-        return screen.log.histograms([groups[place] for place in places])[:, nodes]
+        return screen.log.histograms([groups[place] for place in places]).take(nodes, axis=1)
     return _counted(screen)[places][:, np.flatnonzero(categorical(screen)).searchsorted(nodes)]
 
 
@@ -73,15 +74,12 @@ def compare_histograms(
     step = max(_BLOCK_VALUES // (width * len(screen.nodes)), 1)
     for start in range(0, len(pairings.first), step):
         some = slice(start, start + step)
-        ends = np.stack([pairings.first[some], pairings.second[some]])
+        ends = np.stack([pairings.first[some], pairings.second[some]], axis=1)
         used, places = np.unique(ends, return_inverse=True)
         counts = histograms(screen, used, nodes)
-        filled = (counts.any(axis=0) * np.arange(1, width + 1)).max(axis=1, initial=1)
-        # Nodes with about as many cells go together, so that one with many slows no other.
-        for size in np.unique(np.ceil(np.log2(filled))):
-            alike = np.flatnonzero(np.ceil(np.log2(filled)) == size)
-            tables = counts[:, alike, : filled[alike].max()][places.reshape(ends.shape)]
-            parts[:, some, alike] = _compared(tables)
+        parts[:, some] = _core.compare_histograms(counts, places.reshape(ends.shape))
+    parts[3] *= parts[2]  # Batches are weighted by their rows.
+    parts[4] *= parts[2] ** 2
     statistic, df, rows, distance, variance = map(pairings.total, parts)
     rows[rows == 0] = np.nan
     inflation = (
@@ -92,16 +90,6 @@ def compare_histograms(
         doubt = 2 * (inflation * (screen.variation.mean_square[nodes] > 0)) ** 2
         z = effects._replace(doubt=doubt / screen.variation.df).capped(z, inflation)
     return HistogramChanges(z, distance / rows, np.sqrt(variance * inflation) / rows, inflation)
-
-
-def _compared(tables: np.ndarray) -> tuple[np.ndarray, ...]:
-    """What adds up over batches. `rows` is the effective number for a difference."""
-    sizes = tables.sum(axis=-1)
-    rows = sizes.prod(axis=0) / np.maximum(sizes.sum(axis=0), 1)
-    shares = tables / np.maximum(sizes, 1)[..., None]
-    gained = (shares * (shares[1] > shares[0])).sum(axis=-1)
-    variance = (gained * (1 - gained)).clip(0) / np.maximum(sizes, 1)
-    return *deviance(tables), rows, rows * (gained[1] - gained[0]), rows**2 * variance.sum(axis=0)
 
 
 def _inflation(
@@ -116,5 +104,7 @@ def _inflation(
         by_shift = np.minimum(np.where(shift > 0, shift / spread, 0), 1e9)
     if not isinstance(screen, RunScreen) or screen.variation is None:
         return 1 + rows * np.minimum(by_shift, 1)
-    by_shift[:, discrete(screen)[nodes]] = 0
+    drift = screen.variation.drift
+    steady = np.ones(len(screen.nodes), dtype=bool) if drift is None else drift.scale == 0
+    by_shift[:, (discrete(screen) & steady)[nodes]] = 0
     return 1 + rows * np.maximum(by_shift, effects.weight * screen.variation.dispersion[nodes])

@@ -71,6 +71,8 @@ class Cells:
 
     def with_levels_of(self, rows: np.ndarray, counts: np.ndarray) -> Cells:
         """These cells, with one more for each new level in the rows while there is room."""
+        if not self.discrete.any():
+            return self
         room = np.where(self.declared, MOST_LEVELS, _MOST_FOUND_LEVELS) - self.sizes
         others = counts[np.arange(len(counts)), self.sizes]
         growing = np.flatnonzero(self.discrete & (others > 0) & (room > 0))
@@ -82,19 +84,9 @@ class Cells:
 
 
 def deviance(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The likelihood ratio that the histograms along the first axis differ, and its df.
-
-    Cells are along the last axis. Nearly empty ones are joined, and Yates's correction keeps the
-    far tail of the chi-square distribution on the safe side.
-    """
-    sparse = tables.sum(axis=0) < _FEWEST_IN_CELL
-    tables = np.concatenate([tables * ~sparse, (tables * sparse).sum(axis=-1, keepdims=True)], -1)
-    of_cell, of_sample = tables.sum(axis=0), tables.sum(axis=-1, keepdims=True)
-    expected = of_cell * (of_sample / np.maximum(of_sample.sum(axis=0), 1))
-    seen = tables - (tables - expected).clip(-0.5, 0.5)
-    terms = seen * np.log(np.maximum(seen, 1e-300) / np.maximum(expected, 1e-300)) - seen + expected
-    df = np.maximum((of_cell > 0).sum(axis=-1) - 1, 0) * ((of_sample[..., 0] > 0).sum(axis=0) - 1)
-    return 2 * terms.sum(axis=0).sum(axis=-1).clip(0), np.maximum(df, 0)
+    """For samples × nodes × cells: the likelihood ratio that the samples differ, and its df."""
+    statistic, df, *_ = _core.compare_histograms(tables, np.arange(len(tables))[None])[:, 0]
+    return statistic, df
 
 
 def chi_square_z(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:

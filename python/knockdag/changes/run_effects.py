@@ -51,5 +51,8 @@ def run_effects(screen: Screen, pairings: Pairings) -> RunEffects | None:
     if varied.drift is not None:
         gaps = (of_group[pairs.second] - of_group[pairs.first]).toarray()
         offset, of_drift = varied.drift.between(pairs.mean(gaps))
+        if screen.log.cells is not None:
+            # A chance does not drift by the same amount in every regime, as a level does.
+            of_drift = of_drift + screen.log.cells.discrete * offset**2
     doubt = 2 * (weight * varied.mean_square + of_drift) ** 2 / varied.df
     return RunEffects(offset, weight * varied.variance + of_drift, doubt, weight)

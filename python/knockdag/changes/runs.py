@@ -15,6 +15,7 @@ from knockdag.screen import CONTROL, Group, Moments, Screen
 
 # Each run keeps the cells of this many rows over the squared number of nodes: about 0.3 GB in all.
 _KEPT_ROWS_BY_PAIRS = 1 << 25
+_HEAVY_KURTOSIS = 10.0
 
 Declared = Callable[[], Mapping[int, Sequence[float]]]
 
@@ -24,7 +25,7 @@ class Run(NamedTuple):
     nrows: int
     counts: np.ndarray  # Nodes × cells.
     codes: np.ndarray  # The cell of each value in the first rows, if any node is discrete.
-    scores: np.ndarray  # Those values in standard units, in the first run of one node or none.
+    scores: np.ndarray  # Those values in standard units, in the first run of each group.
     moments: Moments | None  # Only of the reference.
 
 
@@ -36,29 +37,32 @@ class RunLog:
         self.cells: Cells | None = None
         self.runs: list[Run] = []
         self.times: dict[Group, tuple[int, ...]] = {}  # The places of each group's runs.
-        self._early: list[tuple[Group, np.ndarray]] = []
+        self._early: list[tuple[Group, np.ndarray, Moments]] = []
 
-    def add(self, group: Group, rows: np.ndarray, declared: Declared) -> None:
+    def add(
+        self, group: Group, rows: np.ndarray, declared: Declared, moments: Moments | None = None
+    ) -> None:
         """`declared` gives the levels that are known, by the places of their nodes."""
-        self._early.append((group, rows))
+        if moments is None:
+            moments = Moments.of_rows(rows, np.zeros(len(rows), dtype=np.int64), 1)
+        self._early.append((group, rows, moments))
         if self.cells is None and group == self.reference:
             self.cells = Cells.of(rows, declared())
         while self.cells is not None and self._early:
             self._tally(self.cells, *self._early.pop(0))
 
-    def _tally(self, cells: Cells, group: Group, rows: np.ndarray) -> None:
+    def _tally(self, cells: Cells, group: Group, rows: np.ndarray, moments: Moments) -> None:
         codes, counts = cells.tally(rows)
         self.cells = cells.with_levels_of(rows, counts)
         if self.cells is not cells:
             codes, counts = self.cells.tally(rows)
         kept = _KEPT_ROWS_BY_PAIRS // rows.shape[1] ** 2
         codes = codes[: kept * cells.discrete.any()].copy()
-        scores = _scores(rows[: kept * (len(group.regime) <= 1 and group not in self.times)])
+        scores = _scores(rows[: kept * (group not in self.times)], moments, cells.discrete)
         counts = counts.astype(np.min_scalar_type(len(rows)))
-        single = np.zeros(len(rows), dtype=np.int64)
-        moments = Moments.of_rows(rows, single, 1) if group == self.reference else None
+        reference = moments if group == self.reference else None
         self.times[group] = (*self.times.get(group, ()), len(self.runs))
-        self.runs.append(Run(group, len(rows), counts, codes, scores, moments))
+        self.runs.append(Run(group, len(rows), counts, codes, scores, reference))
 
     def copy(self) -> RunLog:
         other = copy.copy(self)
@@ -90,14 +94,21 @@ class RunLog:
         return sparse.csr_array((shares, (owner, time)), (len(times), len(self.runs)))
 
 
-def _scores(rows: np.ndarray) -> np.ndarray:
+def _scores(rows: np.ndarray, moments: Moments, discrete: np.ndarray) -> np.ndarray:
     """Whole numbers, in tenths of a standard deviation and clipped at three of those."""
-    size = max(len(rows), 1)
-    known = ~np.isnan(rows)
-    centred = np.where(known, rows - np.nansum(rows, axis=0) / known.sum(axis=0).clip(1), 0)
-    spread = np.sqrt((centred * centred).sum(axis=0) / size)
-    spread[spread <= 1e-12 * abs(np.nan_to_num(rows[:1])).sum(axis=0)] = np.inf
-    return (centred * (10 / spread)).clip(-30, 30).round().astype(np.int8)
+    if not len(rows):
+        return np.zeros(rows.shape, dtype=np.int8)
+    centre, spread = moments.mean[0].copy(), np.sqrt(moments.variance[0])
+    # Under heavy tails a few rows decide both, and would make all the others look alike.
+    if len(heavy := np.flatnonzero((moments.kurtosis[0] > _HEAVY_KURTOSIS) & ~discrete)):
+        low, middle, high = np.quantile(rows[:, heavy], [0.16, 0.5, 0.84], axis=0)
+        heavy, middle, width = (each[high > low] for each in (heavy, middle, high - low))
+        centre[heavy], spread[heavy] = middle, width / 2
+    spread[spread <= 1e-12 * abs(centre)] = np.inf
+    scores = rows - centre
+    scores *= 10 / spread
+    scores[np.isnan(scores)] = 0
+    return np.rint(scores.clip(-30, 30, out=scores), out=scores).astype(np.int8)
 
 
 class Drift(NamedTuple):

@@ -125,7 +125,7 @@ class FunctionSystem(System):
         if answer is None:
             raise TypeError
         if not isinstance(answer, Mapping) and not hasattr(answer, "columns"):
-            return np.ma.asarray(answer)
+            return answer if type(answer) is np.ndarray else np.ma.asarray(answer)
         names = list(answer if isinstance(answer, Mapping) else answer.columns)
         missing = self.index.keys() - set(names)
         unnamed = names == list(range(len(self.nodes))) and not isinstance(answer, Mapping)

@@ -12,6 +12,7 @@ import knockdag as kd
 from knockdag.systems import DiscreteModel, erdos_renyi
 from tests.learners.active.test_sampled import status_of
 from tests.reference.apparatus import OFFSETS, network, unsteady
+from tests.reference.awkward import AWKWARD
 
 
 def lab(**mechanisms):
@@ -148,6 +149,82 @@ def test_without_a_second_target_xor_stays_unresolved():
     found = kd.kric(**XOR, k=1)
     assert {("a", "c"), ("b", "c")} <= found.arcs
     assert not direct(found)
+
+
+def noisy(gate):
+    return lambda x, rng, n: gate(x) ^ (rng.random(n) < 0.05)
+
+
+PARITY = lab(
+    **{name: coin(0.5) for name in "abcz"},
+    d=noisy(lambda x: x["a"] ^ x["b"] ^ x["c"]),
+    e=noisy(lambda x: x["d"] ^ x["z"]),
+)
+PARITY_ARCS = {("a", "d"), ("b", "d"), ("c", "d"), ("d", "e"), ("z", "e")}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_parity_of_three_coins(seed):
+    found = kd.kric(**PARITY, k=3, seed=seed)
+    assert found.arcs == direct(found) == PARITY_ARCS
+    assert (found.to_frame(all_pairs=True).status != "unresolved").all()
+
+
+def test_a_parity_of_more_than_k_coins_stays_unresolved():
+    found = kd.kric(**PARITY, k=2)
+    assert found.arcs == PARITY_ARCS
+    assert direct(found) == {("d", "e"), ("z", "e")}
+
+
+def test_parity_moves_the_mean_of_an_amount():
+    coins = {name: coin(0.5) for name in "abc"}
+    system = lab(**coins, d=lambda x, rng, n: (x["a"] ^ x["b"] ^ x["c"]) + rng.normal(size=n))
+    assert direct(kd.kric(**system)) == {("a", "d"), ("b", "d"), ("c", "d")}
+
+
+def test_an_arc_that_a_hidden_coin_masks_is_unresolved():
+    system = lab(
+        hidden=coin(0.5),
+        witness=noisy(lambda x: x["hidden"]),
+        a=coin(0.5),
+        b=noisy(lambda x: x["a"] ^ x["hidden"]),
+    )
+    found = kd.kric(system["system"], nodes=system["nodes"][1:])
+    assert not direct(found)
+    assert status_of(found, "a", "b") == "unresolved"
+
+
+def test_a_doubted_arc_is_held_as_a_route():
+    # c and d cancel, so e follows a, and moving b alone does not show that b carries this.
+    system = lab(
+        **{name: coin(0.5) for name in "acd"},
+        b=noisy(lambda x: x["a"] ^ x["c"] ^ x["d"]),
+        e=noisy(lambda x: x["b"] ^ x["c"] ^ x["d"]),
+    )
+    found = kd.kric(**system, k=2)
+    assert direct(found) == {("b", "e")}
+    assert status_of(found, "a", "e") == "absent"
+
+
+def test_a_parent_shows_once_the_others_are_all_open():
+    def amount(x, rng, n):
+        return rng.lognormal(1.2, 0.25, n)
+
+    def repressed(x, rng, n):
+        activity = np.prod([4 / (4 + x[name] ** 2) for name in "abc"], axis=0)
+        return (1 + activity * (4 + x["d"] ** 2 / (4 + x["d"] ** 2))) * rng.lognormal(0, 0.1, n)
+
+    found = kd.kric(**lab(**dict.fromkeys("abcd", amount), e=repressed), k=4)
+    assert direct(found) == {(name, "e") for name in "abcd"}
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_statuses_are_honest_on_awkward_systems(kind):
+    function, graph = AWKWARD[kind](50)
+    found = kd.kric(function, 4, nodes=graph.nodes)
+    assert direct(found) <= graph.arcs
+    assert sum(status_of(found, *arc) == "absent" for arc in graph.arcs) <= 1
+    assert len(direct(found)) >= (0.45 if kind == "sums modulo three" else 0.7) * len(graph.arcs)
 
 
 def test_a_held_node_is_tried_at_other_values():

@@ -39,6 +39,8 @@ class ContrastCache:
         self.contrasts: list[Contrast] = []
         # For a source and a base that leaves it alone, the regimes that set it too.
         self.moves: dict[tuple[Node, Regime], list[Regime]] = {}
+        # The numbers of the contrasts that move one source and hold the same nodes, at any values.
+        self.families: dict[tuple[Node, frozenset[Node]], list[int]] = {}
         self.rows: dict[Regime, float] = {}
         self._finder = ContrastFinder(self.index)
         self.screen = screen
@@ -176,6 +178,8 @@ class ContrastCache:
 
     def _enter(self, regime: Regime) -> None:
         for contrast in self._finder.add(regime):
+            family = self.families.setdefault((contrast.source, contrast.held), [])
+            family.append(len(self.contrasts))
             self.contrasts.append(contrast)
             source, base, moved = contrast
             if source not in base:

@@ -41,6 +41,7 @@ _MEANINGS = {
     Finding.UNTESTED: (Status.UNRESOLVED, 2, "no experiment that could show it"),
     Finding.MASKED: (Status.UNRESOLVED, 1, "no response, but an unmoved node could cancel one"),
     Finding.STILL: (Status.UNRESOLVED, 1, "no response, from a target that hardly ever varied"),
+    Finding.BALANCED: (Status.UNRESOLVED, 1, "no response, but other parents could mask one"),
     Finding.DEPENDENT: (Status.UNRESOLVED, 2, "a dependence that no experiment could check"),
     Finding.JOINT: (Status.UNRESOLVED, 3, "a change in how the target depends on another node"),
     Finding.UPSTREAM: (Status.ABSENT, 1, "the target being upstream of the source"),

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
 from collections import defaultdict
 
 import numpy as np
 
 from knockdag.learners.active.cache import ContrastCache
+from knockdag.learners.active.gates import GATING, gating_of
 from knockdag.learners.active.rounds import Limits
 from knockdag.learners.active.values import Values
 from knockdag.learners.active.verdicts import Finding, Verdicts
@@ -16,7 +17,6 @@ from knockdag.screen import CONTROL, Group, Regime
 from knockdag.support.labels import Node
 
 _PROBES = 2
-_GATING = 2.0  # A ratio of variances.
 _FEWEST_EVENTS = 5  # In a run; with fewer, even three times as many would go unnoticed.
 _RARE = 0.05
 
@@ -29,75 +29,53 @@ def second_holds(
     These are the ones whose target hardly varied or is gated by a held node, and a few probes. If
     an arc has shown under some held values and not under others, they are all of them.
     """
-    absent = np.flatnonzero(verdicts.are(Finding.ABSENT))
-    held_something = np.array([len(contrast.moved) > 1 for contrast in cache.contrasts])
-    absent = absent[held_something[verdicts.contrast[absent]]] if len(absent) else absent
+    held = np.zeros(len(cache.contrasts) + 1, dtype=bool)
+    held[:-1] = [len(c.moved) > 1 and limits.allow(cache.places(c.moved)) for c in cache.contrasts]
+    absent = np.flatnonzero(verdicts.are(Finding.ABSENT) & held[verdicts.contrast])
+    absent = absent[np.argsort(verdicts.contrast[absent], kind="stable")]
     numbers, targets = verdicts.contrast[absent], verdicts.target[absent]
-    still = hardly_varied(cache, numbers, targets)
-    spreads = functools.cache(functools.partial(_spreads, cache, values))
-    urgency: dict[tuple[Node, Regime], float] = {}
-    for number, target, was_still in zip(numbers.tolist(), targets.tolist(), still, strict=True):
-        source, _, moved = cache.contrasts[number]
-        if not limits.allow(cache.places(moved)):
-            continue
-        first = values.holding([node for node in moved if node != source])
-        second, ratio = {n: values.second_holds.get(n, to) for n, to in first.items()}, 1.0
-        for node in filter(values.sides.__contains__, first):
-            ends, variances = spreads(node)
-            side = variances[:, target].argmax()
-            gain = variances[side, target] / max(variances[1 - side, target], 1e-300) * all(ends)
-            # A gate is opened wide. Otherwise a far value would more likely saturate the target.
-            second[node] = ends[side][node] if gain > _GATING else values.sides[node][side]
-            ratio = max(ratio, gain)
-        key = source, Regime(second)
-        if second != first and key not in cache.moves:
-            urgency[key] = max(urgency.get(key, 0), math.inf if was_still else ratio)
-    if _interacts(cache, verdicts):
-        return list(urgency)
+    gating = gating_of(cache, values)
+    urgency = np.where(hardly_varied(cache, numbers, targets), math.inf, 1.0)
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1, append=-1))
+    for some in itertools.starmap(slice, itertools.pairwise(starts)):
+        for node in cache.contrasts[numbers[some.start]].held & values.sides.keys():
+            urgency[some] = np.maximum(urgency[some], gating(node).ratio[targets[some]])
+
     ndone = sum(
         base != values.holding(list(base))
         for _, base in cache.moves
         if base.keys() <= values.holds.keys()
     )
-    ranked = sorted(urgency, key=urgency.__getitem__, reverse=True)
-    return [key for at, key in enumerate(ranked, ndone) if at < _PROBES or urgency[key] > _GATING]
-
-
-def _spreads(cache: ContrastCache, values: Values, node: Node) -> tuple[list[Regime], np.ndarray]:
-    """The regimes that set this node low and high, or else the control, and their variances.
-
-    Where effects add up, a node's setting moves the means below it and leaves the variances alone.
-    """
-    singles = [regime for regime in cache.moves.get((node, CONTROL), []) if values.can_run(regime)]
-    low, high = values.sides[node]
-    ends = [
-        next((regime for regime in singles if sign * (regime[node] - end) >= 0), CONTROL)  # type: ignore[operator]
-        for sign, end in ((-1, low), (1, high))
-    ]
-    places = [cache.screen.position(Group(regime)) or 0 for regime in ends]
-    return ends, cache.screen.moments(places).variance
-
-
-def _families(cache: ContrastCache) -> dict[tuple[Node, frozenset], list[int]]:
-    """The contrasts that move one source and hold the same nodes, at whatever values."""
-    families = defaultdict(list)
-    for number, contrast in enumerate(cache.contrasts):
-        families[contrast.source, contrast.held].append(number)
-    return families
+    every, wanted = _interacts(cache, verdicts), dict[tuple[Node, Regime], None]()
+    for at in np.argsort(-urgency, kind="stable").tolist():
+        if not every and ndone + len(wanted) >= _PROBES and urgency[at] <= GATING:
+            break
+        source, _, moved = cache.contrasts[numbers[at]]
+        first = values.holding([node for node in moved if node != source])
+        second = {node: values.second_holds.get(node, to) for node, to in first.items()}
+        for node in filter(values.sides.__contains__, first):
+            ends, side, ratio, _ = gating(node)
+            # A gate is opened wide. Otherwise a far value would more likely saturate the target.
+            wide, side = ratio[targets[at]] > GATING, side[targets[at]]
+            second[node] = ends[side][node] if wide else values.sides[node][side]
+        if second != first and (key := (source, Regime(second))) not in cache.moves:
+            wanted[key] = None
+    return list(wanted)
 
 
 def _interacts(cache: ContrastCache, verdicts: Verdicts) -> bool:
     """Whether a clear arc showed nothing with the same nodes held at other values."""
-    families, direct, thresholds = _families(cache), verdicts.are(Finding.DIRECT), cache.thresholds
+    direct, thresholds = verdicts.are(Finding.DIRECT), cache.thresholds
     for number, target in zip(verdicts.contrast[direct], verdicts.target[direct], strict=True):
         source, _, moved = contrast = cache.contrasts[number]
-        family = families[source, contrast.held] if len(moved) > 1 else []
+        if len(moved) == 1 or len(family := cache.families[source, contrast.held]) == 1:
+            continue
         strengths = cache.core.responses(family, [target] * len(family))[0].tolist()
         best: dict[Regime, float] = defaultdict(float)
         for other, strength in zip(family, strengths, strict=True):
             held = cache.contrasts[other].moved.without(source)
             best[held] = max(best[held], strength)
-        if best and min(best.values()) < thresholds.doubt < thresholds.certain < max(strengths):
+        if min(best.values()) < thresholds.doubt < thresholds.certain < max(strengths):
             return True
     return False
 
@@ -116,7 +94,7 @@ def hardly_varied(cache: ContrastCache, numbers: np.ndarray, targets: np.ndarray
             moments.mean != moments.mean[cache.screen.position(Group(CONTROL))]
         )
         still = (constant & ~(moved & free).any(axis=0))[targets]
-    families, known = _families(cache), dict[tuple[Node, frozenset], np.ndarray]()
+    families, known = cache.families, dict[tuple[Node, frozenset], np.ndarray]()
     for at in np.flatnonzero(log.cells.discrete[targets]).tolist():
         contrast = cache.contrasts[numbers[at]]
         if (key := (contrast.source, contrast.held)) not in known:

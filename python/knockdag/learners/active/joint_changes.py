@@ -7,6 +7,7 @@ the other while the source stays as it is shows the arc.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,14 +15,15 @@ import numpy as np
 
 from knockdag.changes.runs import RunLog
 from knockdag.contrasts import DOUBT_Z, critical_z
-from knockdag.learners.active.cache import ContrastCache
-from knockdag.learners.active.rounds import Limits, Round
-from knockdag.learners.active.values import Values
-from knockdag.learners.active.verdicts import Finding, Verdicts
-from knockdag.learners.priors import Priors
+from knockdag.learners.active.gates import covariance_z
+from knockdag.learners.active.rounds import Round
+from knockdag.learners.active.searches import Graph, Search
+from knockdag.learners.active.thresholds import CERTAIN_FACTOR
+from knockdag.learners.active.verdicts import Finding
 from knockdag.screen import Group, Regime
 
 _FEWEST_ROWS = 50
+_SCREENING_Z = 3.0
 _MOST_KEPT, _MOST_FAILURES = 50, 2  # Changes, for each intervened node.
 
 
@@ -32,38 +34,32 @@ class _Change(NamedTuple):
     first: int
     second: int
     single: Regime
+    certain: bool  # Neither moved, and chance is out of the question.
     gate: bool  # `second` moved, and its dependence on `first` is new.
 
 
-class JointChanges:
-    finding = Finding.JOINT
+class JointChanges(Search):
+    _found: dict[int, list[_Change]] | None = None
 
-    def __init__(
-        self, cache: ContrastCache, values: Values, priors: Priors, limits: Limits
-    ) -> None:
-        self._cache, self._values, self._limits = cache, values, limits
-        self._forbidden = set(map(tuple, priors.forbidden.tolist()))
-        self._found: dict[int, list[_Change]] | None = None
-        self.unchecked: set[tuple[int, int]] = set()
-
-    def propose(self, verdicts: Verdicts, planned: Round) -> None:
-        cache, above = self._cache, verdicts.ancestors()
+    def propose(self, graph: Graph, planned: Round) -> None:
+        cache = self.cache
         if self._found is None and cache.log is not None:
-            self._found = self._search(cache.log, above)
-        self.unchecked = set()
+            self._found = self._search(cache.log, graph.above)
+        self.doubts = {}
         for node, changes in (self._found or {}).items():
             failures = 0
             for change in changes:
                 checks = [
-                    c for c in self._checks(node, change, above) if c[0] not in self._forbidden
+                    c for c in self._checks(node, change, graph.above) if graph.possible[c[0]]
                 ]
+                new = False
                 for pair, regimes in checks:
-                    if not regimes:
-                        self.unchecked.add(pair)
+                    # If holding neither node shows the change, a hidden cause may mask it.
+                    if not regimes or change.certain:
+                        self.doubts[pair] = Finding.JOINT
                     for regime in regimes:
-                        planned.run_once(regime)
+                        new |= planned.run_once(regime)
                 failures += bool(checks)
-                new = any(regime not in cache.rows for _, some in checks for regime in some)
                 if new or failures == _MOST_FAILURES:
                     break  # What a new check shows may explain the other changes.
 
@@ -71,69 +67,82 @@ class JointChanges:
         self, node: int, change: _Change, above: np.ndarray
     ) -> Iterator[tuple[tuple[int, int], list[Regime]]]:
         """The pairs that could still explain a change, each with the regimes that can test it."""
-        nodes, values, (_, first, second, single, gate) = self._cache.nodes, self._values, change
+        nodes, values, (_, first, second, single, _, gate) = self.cache.nodes, self.values, change
         if gate and not above[first, second] and not above[[second, node], first].any():
-            source, possible = nodes[first], self._limits.allow([node, first])
-            settings = (
-                values.levels[source][:-1] if source in values.levels else values.steps[source][:1]
-            )
+            source, possible = nodes[first], self.limits.allow([node, first])
+            settings = values.both_ways(source)[: None if source in values.levels else 1]
             yield (first, second), [single.plus(source, to) for to in settings if possible]
         if gate or above[node, [first, second]].any():
             return
         for held, target in ((first, second), (second, first)):
             if not above[target, [held, node]].any():
-                base, possible = values.holding([nodes[held]]), self._limits.allow([node, held])
+                base, possible = values.holding([nodes[held]]), self.limits.allow([node, held])
                 yield (node, target), [base, Regime({**base, **single})] if possible else []
 
     def _search(self, log: RunLog, above: np.ndarray) -> dict[int, list[_Change]]:
         """For each intervened node, the changes that it made, clearest first."""
-        cache, found = self._cache, dict[int, list[_Change]]()
-        control = _Products.of(log.runs[log.times[log.reference][0]].scores)
+        cache, found = self.cache, dict[int, list[_Change]]()
+        control = _Scores.of(log.runs[log.times[log.reference][0]].scores)
         if control.rows < _FEWEST_ROWS:
             return found
         singles = [move for (_, base), moves in cache.moves.items() if not base for move in moves]
         level = critical_z(cache.alpha, len(singles) * len(cache.nodes) ** 2 / 2)
-        unrelated = (control.z() < DOUBT_Z) & ~above & ~above.T
         for single in singles:
-            if Group(single) not in log.times or not self._values.can_run(single):
+            if Group(single) not in log.times or not self.values.can_run(single):
                 continue
             (node,) = cache.places(single)
-            products = _Products.of(log.runs[log.times[Group(single)][0]].scores)
-            own, change = products.z(), products.z_against(control)
-            outside = ~above[node] & (np.arange(len(own)) != node)
-            joint = np.triu((change > level) & np.outer(outside, outside), 1)
+            scores = _Scores.of(log.runs[log.times[Group(single)][0]].scores)
+            first, second = scores.changed_since(control)
+            outside = ~above[node] & (np.arange(len(above)) != node)
+            chosen = outside[first] & np.where(outside[second], first < second, second != node)
+            first, second = first[chosen], second[chosen]
+            before, after = control.products(first, second), scores.products(first, second)
+            change = _z_of_change(before, after)
+            joint = outside[second] & (change > level)
+            opened = ~outside[second] & (covariance_z(after) > level) & (change > DOUBT_Z)
+            opened &= (
+                (covariance_z(before) < DOUBT_Z) & ~above[first, second] & ~above[second, first]
+            )
             # Among discrete nodes, the search for interactions finds the best levels as well.
-            sources = outside & ~(cache.discrete & cache.discrete[node])
-            opened = (own > level) & (change > DOUBT_Z) & unrelated & np.outer(sources, above[node])
+            opened &= ~(cache.discrete[first] & cache.discrete[node])
+            certain = joint & (change > CERTAIN_FACTOR * level)
             found.setdefault(node, []).extend(
-                _Change(change[first, second], first, second, single, bool(opened[first, second]))
-                for first, second in np.argwhere(joint | opened).tolist()
+                _Change(
+                    change[at], int(first[at]), int(second[at]), single, certain[at], opened[at]
+                )
+                for at in np.flatnonzero(joint | opened)
             )
         return {node: sorted(some, key=lambda c: -c.z)[:_MOST_KEPT] for node, some in found.items()}
 
 
-class _Products(NamedTuple):
-    """For each pair of nodes, the sums of their scores' products and of those products' squares."""
+class _Scores(NamedTuple):
+    """A run's centred scores as nodes × rows, in standard units, and their covariances."""
 
     rows: int
-    sums: np.ndarray
-    squares: np.ndarray
+    centred: np.ndarray
+    covariance: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> _Products:
-        centred = scores.astype(np.float32)
-        centred -= centred.sum(axis=0) / max(len(scores), 1)
-        squares = centred * centred
-        return cls(len(scores), centred.T @ centred, squares.T @ squares)
+    def of(cls, scores: np.ndarray) -> _Scores:
+        centred, rows = np.multiply(scores.T, 0.1, dtype=np.float32, order="C"), len(scores)
+        centred -= centred.sum(axis=1, keepdims=True) / max(rows, 1)
+        centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred) / max(rows, 1)).clip(0.1)[
+            :, None
+        ]
+        return cls(rows, centred, centred @ centred.T / max(rows, 1))
 
-    def z(self) -> np.ndarray:
-        """|z| for a covariance. One shared rare event gives no more than 1."""
-        return abs(self.sums) / np.sqrt(np.maximum(self.squares, 1))
+    def changed_since(self, other: _Scores) -> tuple[np.ndarray, np.ndarray]:
+        """The few pairs whose covariances differ enough to be worth a proper test."""
+        least = _SCREENING_Z * math.sqrt(1 / self.rows + 1 / other.rows)
+        places = np.flatnonzero(abs(self.covariance - other.covariance) > least)
+        return np.divmod(places, len(self.covariance))
 
-    def z_against(self, other: _Products) -> np.ndarray:
-        """|z| for a difference of covariances, by the pooled variance of the products."""
-        n, m = self.rows, other.rows
-        variance = (self.squares + other.squares - (self.sums + other.sums) ** 2 / (n + m)) / (
-            n * m
-        )
-        return abs(self.sums / n - other.sums / m) / np.sqrt(np.maximum(variance, 1 / n))
+    def products(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return self.centred[first] * self.centred[second]
+
+
+def _z_of_change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """|z| for each difference of covariances, by the pooled variance of the products."""
+    variance = np.maximum(np.hstack([before, after]).var(axis=1), 1e-4)
+    variance *= 1 / before.shape[1] + 1 / after.shape[1]
+    return abs(after.mean(axis=1) - before.mean(axis=1)) / np.sqrt(variance)

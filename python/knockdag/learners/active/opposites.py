@@ -27,6 +27,7 @@ class Opposites:
     def __init__(self, cache: ContrastCache, values: Values, allowed: list[Node]) -> None:
         self._cache, self._values = cache, values
         self._allowed, self._one_sided = allowed, False
+        self._tested: object = None
 
     @cached_property
     def _probes(self) -> list[Node]:
@@ -40,13 +41,14 @@ class Opposites:
         if not values.opposites:
             return
         self._one_sided = self._one_sided or self._probes_show_more(verdicts)
-        moves = {key: list(done) for key, done in cache.moves.items()}
+        keys = cache.moves if self._one_sided else [(node, CONTROL) for node in self._probes]
+        moves = {key: list(cache.moves.get(key, ())) for key in keys}
         for source, base, moved in planned:
-            moves.setdefault((source, base), []).append(moved)
-        for source, base in moves if self._one_sided else [(n, CONTROL) for n in self._probes]:
-            settings = [moved[source] for moved in moves.get((source, base), ())]
-            steped = any(values.is_step(source, to) for to in settings)
-            if steped and not any(values.is_opposite(source, to) for to in settings):
+            if self._one_sided or (source, base) in moves:
+                moves.setdefault((source, base), []).append(moved)
+        for (source, base), regimes in moves.items():
+            stepped = any(values.is_step(source, moved[source]) for moved in regimes)
+            if stepped and not any(values.is_opposite(source, moved[source]) for moved in regimes):
                 yield base.plus(source, values.opposites[source])
 
     def _probes_show_more(self, verdicts: Verdicts) -> bool:
@@ -61,14 +63,23 @@ class Opposites:
                 pairs += steps[0], opposites[0]
         if not pairs:
             return False
-        changes = compare_regimes(
-            cache.screen, [CONTROL] * len(pairs), pairs, cache.test, threads=cache.threads
-        )
-        strength = np.fmax(abs(changes.z), changes.shape_z)
-        step, opposite, thresholds = strength[::2], strength[1::2], cache.thresholds
-        probe, target = np.nonzero(opposite > _LOPSIDED * step + thresholds.certain)
-        source = np.array(cache.places([node for regime in pairs[::2] for node in regime]))[probe]
+        # Their tests change only with their own rows, or with the variation between runs.
+        state = [cache.rows[regime] for regime in pairs], cache.screen.run_variance is None
+        if state != self._tested:
+            self._tested, self._lopsided = state, self._lopsided_pairs(pairs)
         # Along a chain one direction often fades, and beside another route it may cancel.
         alone = np.array([len(contrast.moved) == 1 for contrast in cache.contrasts])
         children = verdicts.are(Finding.DIRECT) & alone[verdicts.contrast]
-        return bool(among(source, target, verdicts.pairs(children)).any())
+        return bool(among(*self._lopsided, verdicts.pairs(children)).any())
+
+    def _lopsided_pairs(self, regimes: list[Regime]) -> tuple[np.ndarray, np.ndarray]:
+        """Sources and targets, from each probe's step followed by its opposite."""
+        cache = self._cache
+        changes = compare_regimes(
+            cache.screen, [CONTROL] * len(regimes), regimes, cache.test, threads=cache.threads
+        )
+        strength = np.fmax(abs(changes.z), changes.shape_z)
+        step, opposite = strength[::2], strength[1::2]
+        probe, target = np.nonzero(opposite > _LOPSIDED * step + cache.thresholds.certain)
+        sources = cache.places([node for regime in regimes[::2] for node in regime])
+        return np.array(sources)[probe], target

@@ -66,7 +66,7 @@ def discovery(
     dropped[dropped] = strength >= cache.thresholds.descendant
 
     finding = evidence.with_priors(source, target, finding)
-    left_out = [Finding.CONTRADICTED, Finding.FORBIDDEN, Finding.DEPENDENT]
+    left_out = [Finding.CONTRADICTED, Finding.FORBIDDEN, Finding.DEPENDENT, Finding.BALANCED]
     if cache.published or not untested_are_arcs:
         left_out += [Finding.CANDIDATE, Finding.FAINT]
     selected = ~any_of(finding, *left_out)

@@ -14,7 +14,7 @@ from knockdag.screen import Group, Regime
 Experiment: TypeAlias = tuple[Regime, int]
 
 # For one regime, in units of `nsamples`. A discrete source has no longer step to fall back on.
-MOST_ROWS, MOST_DISCRETE_ROWS = 16, 64
+MOST_ROWS, _MOST_DISCRETE_ROWS = 16, 64
 
 
 class Limits(NamedTuple):
@@ -33,6 +33,9 @@ class Round:
     def __init__(self, cache: ContrastCache, nsamples: int) -> None:
         self._cache, self.nsamples = cache, nsamples
         self._rows: dict[Regime, int] = {}
+        # Where runs vary, each `nsamples` costs an experiment, and time in which to drift.
+        self.varies = cache.screen.run_variance is not None
+        self.most_discrete_rows = (MOST_ROWS if self.varies else _MOST_DISCRETE_ROWS) * nsamples
 
     def __bool__(self) -> bool:
         return bool(self._rows)
@@ -40,9 +43,11 @@ class Round:
     def add(self, regime: Regime, nrows: int) -> None:
         self._rows[regime] = max(nrows, self._rows.get(regime, 0))
 
-    def run_once(self, regime: Regime) -> None:
-        if self._cache.screen.position(Group(regime)) is None:
+    def run_once(self, regime: Regime) -> bool:
+        """Run a regime, unless it was run before."""
+        if new := self._cache.screen.position(Group(regime)) is None:
             self.add(regime, self.nsamples)
+        return new
 
     def top_up(self, regime: Regime, total: float) -> bool:
         """Bring a regime to this many rows, unless it lacks less than a run's."""

@@ -89,7 +89,7 @@ class Runner:
                 summaries[regime].merged(moments) if regime in summaries else moments
             )
             if self._log is not None:
-                self._log.add(Group(regime), rows, self.declared)
+                self._log.add(Group(regime), rows, self.declared, moments)
             if self.keep_rows is not False:
                 samples.append((regime, rows))
             self._nvalues += rows.size

@@ -9,6 +9,8 @@ from knockdag.support.normal import z_for
 
 # A source refutes arcs only if a child with a quarter of its response would have raised a doubt.
 _STEP_OVER_DOUBT = 4
+# A |z| this many times the critical one is not chance, even if the test is a little off.
+CERTAIN_FACTOR = 1.5
 
 
 class Thresholds(NamedTuple):
@@ -31,7 +33,7 @@ def controlled_thresholds(alpha: float, nnodes: int, ncontrasts: int) -> Thresho
     doubt = min(DOUBT_Z, accept)
     faint = z_for(alpha / (3 * nnodes))
     return Thresholds(
-        certain=1.5 * accept,
+        certain=CERTAIN_FACTOR * accept,
         descendant=accept,
         faint=max(faint, doubt),
         arc=accept,
@@ -44,12 +46,8 @@ def controlled_thresholds(alpha: float, nnodes: int, ncontrasts: int) -> Thresho
 
 def published_thresholds(alpha: float, nnodes: int, ncontrasts: int) -> Thresholds:
     """The paper's two thresholds. What it leaves open is judged at the controlled level."""
-    thresholds, link, arc = (
-        controlled_thresholds(alpha, nnodes, ncontrasts),
-        z_for(0.005),
-        z_for(0.05),
-    )
-    strict = thresholds.descendant
+    thresholds = controlled_thresholds(alpha, nnodes, ncontrasts)
+    ancestral, arc, strict = z_for(0.005), z_for(0.05), thresholds.descendant
     return thresholds._replace(
-        descendant=link, faint=link, arc=arc, doubt=arc, leak=strict, step=strict
+        descendant=ancestral, faint=ancestral, arc=arc, doubt=arc, leak=strict, step=strict
     )

@@ -141,6 +141,12 @@ class Values:
                 return False
         return True
 
+    def both_ways(self, node: Node) -> list[Level]:
+        """The settings that move a source from a base, which shows its commonest level already."""
+        if node in self.levels:
+            return self.levels[node][:-1]
+        return [self.steps[node][0], *([self.opposites[node]] if node in self.opposites else [])]
+
     def next_step(self, node: Node, tried: list[object]) -> Level | None:
         """The shortest step that goes clearly beyond those tried, if one is left."""
         if node not in self._centres:

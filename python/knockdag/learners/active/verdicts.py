@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-
-from knockdag.learners.priors import among
 
 
 class Finding(IntEnum):
@@ -29,8 +26,9 @@ class Finding(IntEnum):
     FORBIDDEN = 12
     MASKED = 13
     STILL = 14
-    DEPENDENT = 15
-    JOINT = 16
+    BALANCED = 15
+    DEPENDENT = 16
+    JOINT = 17
 
 
 class Verdicts(NamedTuple):
@@ -44,24 +42,6 @@ class Verdicts(NamedTuple):
 
     def are(self, *findings: Finding) -> np.ndarray:
         return any_of(self.finding, *findings)
-
-    def doubting(
-        self, pairs: Set[tuple[int, int]], finding: Finding, plainest: np.ndarray
-    ) -> Verdicts:
-        """These verdicts, with `finding` for each of `pairs` that was absent or had none."""
-        if not pairs:
-            return self
-        ends = np.array(sorted(pairs), dtype=self.source.dtype)
-        doubted = among(self.source, self.target, ends) & self.are(Finding.ABSENT)
-        judged = among(ends[:, 0], ends[:, 1], np.column_stack([self.source, self.target]))
-        source, target = ends[~judged].T
-        return Verdicts(
-            np.append(self.source, source),
-            np.append(self.target, target),
-            np.append(np.where(doubted, finding, self.finding), np.full(len(source), finding)),
-            np.append(self.contrast, plainest[source]),
-            self.component,
-        )
 
     def ancestors(self) -> np.ndarray:
         """A matrix that is true where the row's node is known to lie above the column's."""
