@@ -51,12 +51,16 @@ def peak_memory(prepare: Callable[..., Callable[[], object]], *arguments: Any) -
 
 
 def _added_memory(prepare: Callable[..., Callable[[], object]], arguments: Sequence[Any]) -> int:
-    call = prepare(*arguments)
+    return added_memory(prepare(*arguments))[0]
+
+
+def added_memory(call: Callable[[], Result]) -> tuple[int, Result]:
+    """The most bytes that a call adds to this process, and its result."""
     ctypes.CDLL(None).malloc_trim(0)  # Or the call could reuse freed pages unseen.
     Path("/proc/self/clear_refs").write_text("5")  # Lowers the recorded peak to the present size.
     before = _peak_resident()
-    call()
-    return _peak_resident() - before
+    result = call()
+    return _peak_resident() - before, result
 
 
 def _peak_resident() -> int:

@@ -1,28 +1,34 @@
-"""Time and peak memory of the public functions and commands, by kind and size of input."""
+"""Time and peak memory of the public functions and commands, by kind, shape and size of input."""
 
 from __future__ import annotations
 
 import contextlib
 import io
+import re
 import tempfile
-from collections.abc import Callable
-from functools import cached_property, partial
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 
+import dask.array
 import matplotlib
 import networkx as nx
 import numpy as np
 import pandas as pd
+import scipy.io
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import knockdag as kd
-from benchmarks.harness import duration, megabytes, option_parser, peak_memory, print_table, timed
+from benchmarks.harness import added_memory, duration, megabytes, option_parser, print_table, timed
+from benchmarks.interfaces_shapes import ROWS, SHAPES
 from knockdag import theory
 from knockdag.cli import main as command_line
-from knockdag.systems import erdos_renyi, model_on, scale_free
+from knockdag.systems import DiscreteModel, erdos_renyi, model_on, scale_free
 
-ROWS = 60
-SIZES = (10, 100, 1000)
+TINY, SIZES = 10, (50, 500)
 
 
 class Inputs:
@@ -63,7 +69,31 @@ class Inputs:
         return anndata.AnnData(self.rows, obs=obs, var=pd.DataFrame(index=self.nodes))
 
     @cached_property
+    def counts(self) -> object:
+        """Sparse counts whose log rates are these rows."""
+        cells, rates = self.cells.copy(), np.exp(np.tanh(self.rows - self.rows[:ROWS].mean(axis=0)))
+        cells.X = sparse.csr_matrix(np.random.default_rng(0).poisson(rates).astype(np.float32))
+        return cells
+
+    @cached_property
+    def gates(self) -> DiscreteModel:
+        """The same graph, in which a node tends to follow most of its first three parents."""
+        parents = {node: [] for node in self.nodes}
+        for source, target in sorted(self.model.arcs):
+            parents[target] = [*parents[target], source][:3]
+        tables = {}
+        for node, own in parents.items():
+            on = 0.1 + 0.8 * (np.indices([2] * len(own)).sum(axis=0) + 0.25) / (len(own) + 0.5)
+            tables[node] = np.stack([1 - on, on], axis=-1)
+        return DiscreteModel(dict.fromkeys(self.nodes, (0, 1)), parents, tables)
+
+    @cached_property
+    def effects(self) -> kd.Effects:
+        return kd.effects(self.screen)
+
+    @property
     def screen(self) -> kd.Screen:
+        """A new one each time, since a screen keeps its fit."""
         return kd.read_screen(self.rows, self.sets, nodes=self.nodes)
 
     @cached_property
@@ -78,20 +108,36 @@ class Inputs:
         return self.model.weights if kind == "sparse" else self.model.weights.toarray()
 
     def file(self, suffix: str) -> str:
+        path = self.path(f"screen.{suffix}")
+        if not Path(path).exists():
+            self._write(path, suffix)
+        return path
+
+    def _write(self, path: str, suffix: str) -> None:
         import pyarrow
         import pyarrow.csv
 
-        path = self.path(f"screen.{suffix}")
-        if suffix == "h5ad":
-            self.cells.write_h5ad(path)
-        elif suffix == "parquet":
-            self.frame.to_parquet(path)
+        if suffix in ("h5ad", "zarr"):
+            getattr(self.cells, f"write_{suffix}")(path)
+        elif suffix in ("parquet", "feather"):
+            getattr(self.frame, f"to_{suffix}")(path)
+        elif suffix == "mtx":
+            folder = Path(path)
+            folder.mkdir()
+            scipy.io.mmwrite(folder / "matrix.mtx", self.counts.X.T.astype(int))
+            (folder / "features.tsv").write_text("".join(f"{n}\t{n}\n" for n in self.nodes))
+            (folder / "barcodes.tsv").write_text("\n".join(self.counts.obs_names))
         elif suffix == "arcs.csv":
             arcs = [(*arc, weight) for arc, weight in self.model.arc_weights.items()]
             pd.DataFrame(arcs, columns=["source", "target", "weight"]).to_csv(path, index=False)
+        elif suffix == "samples.csv":
+            self.counts.obs.rename(index="s{}".format).to_csv(path, index_label="sample")
+        elif suffix == "genes.csv":
+            table = self.counts.to_df().astype(int).rename(index="s{}".format).T
+            table.to_csv(path, index_label="gene")
         else:
-            pyarrow.csv.write_csv(pyarrow.Table.from_pandas(self.frame.round(4)), path)
-        return path
+            with pyarrow.output_stream(path) as stream:
+                pyarrow.csv.write_csv(pyarrow.Table.from_pandas(self.frame.round(4)), stream)
 
 
 def command(*words: str) -> Callable[[], None]:
@@ -120,7 +166,9 @@ def as_function(model: kd.LinearModel) -> Callable:
     return lambda do, nsamples: model.sample(nsamples, do)
 
 
-kric, uic, learn = (partial(f, progress=False) for f in (kd.kric, kd.uic, kd.learn))
+kric, uic, learn, effects = (
+    partial(f, threads=1, progress=False) for f in (kd.kric, kd.uic, kd.learn, kd.effects)
+)
 order_pc = partial(kd.order_pc, progress=False)
 READING = ("--targets", "target", "--control", "control")
 KINDS = ("sparse", "dense", "networkx", "cd.DAG")
@@ -134,21 +182,37 @@ CASES: dict[str, Callable[[Inputs], Callable[[], object]]] = {
     "kric, exact": lambda x: partial(kric, x.model, 4, exact=True),
     "kric, exact, paper": lambda x: partial(kric, x.model, 4, exact=True, preset="paper"),
     "kric, distribution": lambda x: partial(kric, x.model, 4, 30, test="distribution"),
+    "kric, DiscreteModel": lambda x: partial(kric, x.gates, 3, 500),
     "uic, exact": lambda x: partial(uic, x.model, exact=True),
-    "learn, array and sets": lambda x: partial(learn, x.rows, x.sets, nodes=x.nodes),
-    "learn, array and mask": lambda x: partial(learn, x.rows, x.labels[:, None] == x.nodes),
-    "learn, sparse": lambda x: partial(learn, sparse.csr_array(x.rows), x.sets, nodes=x.nodes),
-    "learn, DataFrame": lambda x: partial(learn, x.frame, "target", control="control"),
-    "learn, AnnData": lambda x: partial(learn, x.cells, "target", control="control"),
+    "effects, array and sets": lambda x: partial(effects, x.rows, x.sets, nodes=x.nodes),
+    "effects, array and mask": lambda x: partial(effects, x.rows, x.labels[:, None] == x.nodes),
+    "effects, sparse": lambda x: partial(effects, sparse.csr_array(x.rows), x.sets, nodes=x.nodes),
+    "effects, Dask array": lambda x: partial(
+        effects, dask.array.from_array(x.rows, (5000, -1)), x.sets, nodes=x.nodes
+    ),
+    "effects, DataFrame": lambda x: partial(effects, x.frame, "target"),
+    "effects, AnnData": lambda x: partial(effects, x.cells, "target"),
+    "effects, AnnData of counts": lambda x: partial(effects, x.counts, "target"),
     **{
-        f"learn, .{suffix}": lambda x, suffix=suffix: partial(
-            learn, x.file(suffix), "target", control="control"
-        )
-        for suffix in ("csv", "parquet", "h5ad")
+        f"effects, .{suffix}": lambda x, suffix=suffix: partial(effects, x.file(suffix), "target")
+        for suffix in ("csv", "csv.gz", "parquet", "feather", "h5ad", "zarr")
     },
-    "learn, Screen": lambda x: partial(learn, x.screen),
+    "effects, Matrix Market": lambda x: partial(effects, x.file("mtx"), x.labels),
+    "effects, genes in rows": lambda x: partial(
+        effects, x.file("genes.csv"), "target", design=x.file("samples.csv")
+    ),
+    "Effects.to_frame": lambda x: replace(x.effects).to_frame,
+    "Effects.summary": lambda x: replace(x.effects).summary,
+    "Effects.plot": lambda x: drawn(replace(x.effects).plot),
+    "learn, array": lambda x: partial(learn, x.rows, x.sets, nodes=x.nodes),
+    "learn, AnnData of counts": lambda x: partial(learn, x.counts, "target"),
+    "learn, .csv": lambda x: partial(learn, x.file("csv"), "target"),
+    "learn, .h5ad": lambda x: partial(learn, x.file("h5ad"), "target"),
+    "learn, distribution": lambda x: partial(learn, x.screen, test="distribution"),
+    "learn, bootstrap=2": lambda x: partial(learn, x.screen, bootstrap=2),
     "learn, interventions": lambda x: partial(learn, x.screen, evidence="interventions"),
     "plan": lambda x: partial(kd.plan, x.found),
+    "plan, pools": lambda x: partial(kd.plan, nodes=x.nodes, k=4, budget=len(x.nodes) // 3),
     "order_pc": lambda x: partial(order_pc, x.model.sample(1000), x.order, 1e-3, nodes=x.nodes),
     "augmented": lambda x: partial(kd.augmented, *theory.augment(x.model).sample(5000)),
     "change_set": lambda x: partial(kd.change_set, x.screen, x.order[0]),
@@ -159,6 +223,8 @@ CASES: dict[str, Callable[[Inputs], Callable[[], object]]] = {
     "to_frame, all pairs": lambda x: partial(x.found.to_frame, all_pairs=True),
     "to_dag": lambda x: x.found.to_dag,
     "to_nx": lambda x: x.found.to_nx,
+    "to_model": lambda x: x.found.to_model,
+    "annotate": lambda x: partial(x.found.annotate, x.cells.copy()),
     "explain": lambda x: partial(x.found.explain, x.order[0], x.order[-1]),
     "predict": lambda x: partial(x.found.predict, {x.order[0]: 0}),
     "plot": lambda x: drawn(x.found.plot),
@@ -188,48 +254,87 @@ CASES: dict[str, Callable[[Inputs], Callable[[], object]]] = {
     "equivalence_class": of_graph(theory.equivalence_class, "networkx", 2),
     "path_coefficients": lambda x: partial(theory.path_coefficients, x.model),
     "knockdag run": lambda x: command("run", x.file("arcs.csv"), "-k", "3"),
+    "knockdag effects": lambda x: command("effects", x.file("csv"), *READING),
     "knockdag learn": lambda x: command("learn", x.file("csv"), *READING),
     "knockdag plan": lambda x: command("plan", x.file("csv"), *READING),
     "knockdag check": lambda x: command("check", x.file("csv"), *READING),
 }
 
 
-def prepared(name: str, nnodes: int, seed: int) -> tuple[Callable[[], object], Inputs]:
-    matplotlib.use("agg")
-    inputs = Inputs(nnodes, seed)
-    return CASES[name](inputs), inputs
+inputs_of = cache(Inputs)
+_once = partial(timed, repeats=1, clock=time.process_time)
 
 
-def warmed_up(name: str, nnodes: int, seed: int) -> Callable[[], object]:
-    """The call, once a tiny one has done the imports. It keeps the inputs' files alive."""
-    tiny, _inputs = prepared(name, SIZES[0], seed)
-    tiny()
-    call, inputs = prepared(name, nnodes, seed)
-    return lambda: (call(), inputs)
+def _measured(call: Callable[[], object]) -> tuple[float, int, object]:
+    added, (seconds, result) = added_memory(partial(_once, call))
+    return seconds, added, result
 
 
-def row(name: str, sizes: tuple[int, ...], seed: int, memory: bool) -> list[str]:
-    cells = [name]
+def call_row(name: str, sizes: Sequence[int], seed: int) -> list[str]:
+    CASES[name](inputs_of(TINY, seed))()  # So that imports are not counted.
+    cells, added = [name], 0
     for nnodes in sizes:
         try:
-            cells.append(duration(timed(warmed_up(name, nnodes, seed), repeats=3, budget=0.5)[0]))
+            seconds, added, _ = _measured(CASES[name](inputs_of(nnodes, seed)))
         except (kd.InputError, kd.TooLargeError):
             return [*cells, *["refused"] * (len(sizes) + 2 - len(cells))]
-    return [*cells, megabytes(peak_memory(warmed_up, name, sizes[-1], seed)) if memory else "-"]
+        cells.append(duration(seconds))
+    return [*cells, megabytes(added)]
+
+
+def shape_row(name: str, factors: Sequence[int], seed: int) -> list[str]:
+    size, make = SHAPES[name]
+    cells = [name, " and ".join(f"{size * factor:,}" for factor in factors)]
+    for factor in factors:
+        values, targets, options = make(size * factor, seed)
+        seconds, added, found = _measured(partial(learn, values, targets, **options))
+        cells.append(duration(seconds))
+    with tempfile.TemporaryDirectory() as folder:
+        calls = [
+            partial(effects, values, targets, **options),
+            partial(found.predict, {found.nodes[0]: None}),
+            partial(kd.plan, found),
+            partial(found.write, Path(folder, "report.html")),
+        ]
+        return [*cells, megabytes(added), *(duration(_once(call)[0]) for call in calls)]
 
 
 def main() -> None:
     parser = option_parser(__doc__)
-    parser.add_argument("--only", default="", help="the cases whose name holds this text")
-    parser.add_argument("--no-memory", action="store_true", help="times only")
-    options = parser.parse_args()
-    sizes, memory = SIZES[:1] if options.quick else SIZES, not (options.quick or options.no_memory)
-    print_table(
-        f"Scale-free graphs with two arcs for each node; screens of {ROWS} rows for each knockout",
-        ["call", *(f"{nnodes:,} nodes" for nnodes in sizes), "peak memory, largest"],
-        (row(name, sizes, options.seed, memory) for name in CASES if options.only in name),
+    parser.add_argument("--only", default="", help="a pattern for the names of the cases")
+    parser.add_argument(
+        "--parts", nargs="+", choices=["calls", "shapes"], default=["calls", "shapes"]
     )
+    options = parser.parse_args()
+    sizes, factors = ([TINY], [1]) if options.quick else (SIZES, [1, 10])
+    wanted, seed = re.compile(options.only).search, options.seed
+    matplotlib.use("agg")
+    if "calls" in options.parts:
+        print_table(
+            f"Scale-free graphs with two arcs a node; screens of {ROWS} rows a knockout",
+            ["call", *(f"{nnodes:,} nodes" for nnodes in sizes), "memory, larger"],
+            (call_row(name, sizes, seed) for name in filter(wanted, CASES)),
+        )
+    if "shapes" in options.parts:
+        for name in ("write, .html", "plan", "learn, AnnData of counts"):
+            call_row(name, [], seed)
+        learning = ["learn, smaller", "learn, larger"][: len(factors)]
+        print_table(
+            "Shapes; the columns from memory on are of the larger",
+            [
+                "shape; what grows",
+                "sizes",
+                *learning,
+                "memory",
+                "effects",
+                "predict",
+                "plan",
+                "report",
+            ],
+            (shape_row(name, factors, seed) for name in filter(wanted, SHAPES)),
+        )
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()
