@@ -1,7 +1,13 @@
 #include "search/local_score.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "search/vectors.hpp"
+#include "support/dispatch.hpp"
 
 namespace knockdag {
 namespace {
@@ -11,7 +17,50 @@ constexpr std::size_t kMostRemembered = 512;
 constexpr double kOvershoot = 0.5;
 constexpr double kTailWeight = 2.0;  // As in Cauchy's distribution.
 
+// Over the units whose weighted squares about `centre` are below `most`.
+struct Inliers {
+  double weight, sum, squares, count;
+};
+
+KNOCKDAG_VECTORISED Inliers inliers(const double* values, const double* weights, std::size_t size,
+                                    double centre, double most) {
+  constexpr std::size_t kLanes = 8;
+  std::array<double, kLanes> weight{}, sum{}, squares{}, count{};
+  const auto add = [&](std::size_t unit, std::size_t lane) {
+    const double left = values[unit] - centre, square = weights[unit] * left * left;
+    const double inside = square < most ? 1.0 : 0.0;
+    weight[lane] += inside * weights[unit];
+    sum[lane] += inside * weights[unit] * left;
+    squares[lane] += inside * square;
+    count[lane] += inside;
+  };
+  std::size_t first = 0;
+  for (; first + kLanes <= size; first += kLanes) {
+#pragma GCC unroll 1
+    for (std::size_t lane = 0; lane < kLanes; ++lane) add(first + lane, lane);
+  }
+  for (; first < size; ++first) add(first, 0);
+  const auto total = [](const auto& lanes) {
+    return std::accumulate(lanes.begin(), lanes.end(), 0.0);
+  };
+  return {total(weight), total(sum), total(squares), total(count)};
+}
+
 }  // namespace
+
+LocalScore::LocalScore(const Regressions& regressions)
+    : regressions_(regressions),
+      known_(regressions.blocks.nnodes()),
+      means_costs_(known_.size()),
+      weights_(regressions.weights, regressions.weights + regressions.nunits) {
+  const Blocks& blocks = regressions.blocks;
+  for (Node node = 0; node < blocks.nnodes(); ++node) {
+    for (std::size_t at = 1, side = blocks.side(node); at < side; ++at) {
+      diagonals_.push_back(regressions.total[blocks.start(node) + at * (side + 1)]);
+    }
+  }
+  for (const double weight : weights_) nweighted_ += weight > 0;
+}
 
 Family LocalScore::best(Node node, const CandidateSet& allowed, const Family& near) {
   if ((near.parents & ~allowed).none() && (near.wanted & allowed).none()) return near;
@@ -28,25 +77,21 @@ Family LocalScore::select(Node node, const CandidateSet& allowed, const Candidat
   const bool* required = regressions_.required + blocks.first_candidate(node);
   const Loss& loss = regressions_.losses[node];
   const double penalty = regressions_.penalty;
-  const auto fetch = [&](int at, double* out) {
-    std::copy_n(block + (at + 1) * side + 1, size, out);
-  };
-  const auto restart = [&] {
-    diagonal_.resize(size);
-    for (std::size_t at = 0; at < size; ++at) diagonal_[at] = block[(at + 1) * (side + 1)];
-    stepwise_.start(size, diagonal_.data(), block + 1, block[0]);
-    for (const int at : kept_) stepwise_.add(at, fetch);
-  };
+  const double* diagonal = diagonals_.data() + blocks.first_candidate(node);
+  stepwise_.start({block + side + 1, diagonal, size, side}, block + 1, block[0]);
   allowed_.clear();
-  kept_.clear();
   for (int at = 0; at < static_cast<int>(size); ++at) {
-    if (allowed[at]) (required[at] || start[at] ? kept_ : allowed_).push_back(at);
+    if (!allowed[at]) continue;
+    if (required[at] || start[at]) {
+      stepwise_.add(at);
+    } else {
+      allowed_.push_back(at);
+    }
   }
-  restart();
-  stepwise_.extend(allowed_, loss, kOvershoot * penalty, size, fetch);
-  if (prune(node)) restart();
-  stepwise_.solve();
-  effort_ += static_cast<double>((size + 8) * (kept_.size() + 4) * (kept_.size() + 4));
+  stepwise_.extend(allowed_, loss, kOvershoot * penalty, size);
+  prune(node);
+  const std::size_t nkept = stepwise_.chosen().size();
+  effort_ += static_cast<double>((size + 8) * (nkept + 4) * (nkept + 4));
 
   Family family{loss(stepwise_.rss()) - gain_when_targeted(node), {}, {}};
   std::size_t count = 0;
@@ -57,43 +102,30 @@ Family LocalScore::select(Node node, const CandidateSet& allowed, const Candidat
   family.cost += cost_of_means(node, family.parents);
   const double enough = penalty * loss.variance(stepwise_.rss() * std::exp(-penalty / loss.df));
   for (int at = 0; at < static_cast<int>(size); ++at) {
-    family.wanted[at] = !allowed[at] && (required[at] || stepwise_.gain(at) > kOvershoot * enough);
+    if ((required[at] || stepwise_.gains(at, kOvershoot * enough)) && !allowed[at])
+      family.wanted[at] = true;
   }
   return family;
 }
 
-// Leaves in `kept_` the chosen regressors that are worth their penalty; true if any were not.
-bool LocalScore::prune(Node node) {
-  const std::size_t side = regressions_.blocks.side(node);
-  const double* block = regressions_.total + regressions_.blocks.start(node);
+// Drops the regressors that are not worth their penalty, and leaves the regression solved.
+void LocalScore::prune(Node node) {
   const bool* required = regressions_.required + regressions_.blocks.first_candidate(node);
   const Loss& loss = regressions_.losses[node];
-  kept_ = stepwise_.chosen();
-  const auto fetch = [&](int at, double* out) {
-    for (const int other : kept_) *out++ = block[(kept_[at] + 1) * side + other + 1];
-  };
-  for (Stepwise* fit = &stepwise_; fit->chosen().size() == kept_.size(); fit = &pruning_) {
-    fit->solve();
-    const std::size_t count = kept_.size();
+  const std::vector<double>& importance = stepwise_.importance;
+  while (true) {
+    stepwise_.solve();
+    const std::size_t count = stepwise_.chosen().size();
     std::size_t weakest = count;
     for (std::size_t at = 0; at < count; ++at) {
-      if (required[kept_[at]]) continue;
-      if (weakest == count || fit->importance[at] <= fit->importance[weakest]) weakest = at;
+      if (required[stepwise_.chosen()[at]]) continue;
+      if (weakest == count || importance[at] <= importance[weakest]) weakest = at;
     }
-    if (weakest == count) break;
-    const double worth = loss(fit->rss() + fit->importance[weakest]) - loss(fit->rss());
-    if (worth > regressions_.penalty * loss.inflation(count - 1)) break;
-    kept_.erase(kept_.begin() + static_cast<std::ptrdiff_t>(weakest));
-    diagonal_.clear();
-    response_.clear();
-    for (const int at : kept_) {
-      diagonal_.push_back(block[(at + 1) * (side + 1)]);
-      response_.push_back(block[at + 1]);
-    }
-    pruning_.start(kept_.size(), diagonal_.data(), response_.data(), block[0]);
-    for (int at = 0; at < static_cast<int>(kept_.size()); ++at) pruning_.add(at, fetch);
+    if (weakest == count) return;
+    const double worth = loss.rise(stepwise_.rss(), importance[weakest]);
+    if (worth > regressions_.penalty * loss.inflation(count - 1)) return;
+    stepwise_.remove(weakest);
   }
-  return kept_.size() < stepwise_.chosen().size();
 }
 
 // A shifted or scaled node still follows its parents in the regimes that target it. Without
@@ -130,29 +162,27 @@ double LocalScore::cost_of_means(Node node, const CandidateSet& parents) {
     add_multiple(residuals_.data(), -stepwise_.coefficients[at],
                  regressions_.means + parent * nunits, nunits);
   }
-  weights_.assign(regressions_.weights, regressions_.weights + nunits);
-  for (const Node unit : regressions_.own_units.successors(node)) weights_[unit] = 0;
+  const NodeRange own = regressions_.own_units.successors(node);
+  double count = nweighted_;
+  for (const Node unit : own) count -= std::exchange(weights_[unit], 0.0) > 0;
   const double noise = regressions_.losses[node].variance(stepwise_.rss());
   const double most = regressions_.penalty * noise;
   // The means are differences from the control, so the intercept starts at 0.
   double intercept = 0;
+  Inliers found = inliers(residuals_.data(), weights_.data(), nunits, intercept, most);
   for (int step = 0; step < 2; ++step) {
-    double sum = 0, total = 1e-100;
-    for (std::size_t unit = 0; unit < nunits; ++unit) {
-      const double left = residuals_[unit] - intercept;
-      const double weight = weights_[unit] * left * left < most ? weights_[unit] : 0.0;
-      sum += weight * left;
-      total += weight;
-    }
-    intercept += sum / total;
+    intercept += found.sum / (found.weight + 1e-100);
+    found = inliers(residuals_.data(), weights_.data(), nunits, intercept, most);
   }
-  double squares = 0, tails = 0, count = 0;
-  for (std::size_t unit = 0; unit < nunits; ++unit) {
+  double outliers = static_cast<double>(nunits) - found.count, tails = 0;
+  const double squares = found.squares + outliers * most;
+  for (std::size_t unit = 0; outliers > 0 && unit < nunits; ++unit) {
     const double left = residuals_[unit] - intercept, square = weights_[unit] * left * left;
-    count += weights_[unit] > 0;
-    squares += std::min(square, most);
-    if (square > most) tails += kTailWeight * std::log(square / most);
+    if (square < most) continue;
+    tails += kTailWeight * std::log(square / most);
+    --outliers;
   }
+  for (const Node unit : own) weights_[unit] = regressions_.weights[unit];
   effort_ += static_cast<double>(nunits * (4 + stepwise_.chosen().size()));
   return known[parents] = count * std::log(noise) + squares / noise + tails;
 }

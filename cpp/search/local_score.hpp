@@ -38,10 +38,7 @@ struct Family {
 // Remembers each answer, since an order search asks the same questions again and again.
 class LocalScore {
  public:
-  explicit LocalScore(const Regressions& regressions)
-      : regressions_(regressions),
-        known_(regressions.blocks.nnodes()),
-        means_costs_(known_.size()) {}
+  explicit LocalScore(const Regressions& regressions);
 
   // Selection starts from the parents in `near`, which is the answer for a similar set.
   Family best(Node node, const CandidateSet& allowed, const Family& near);
@@ -54,7 +51,7 @@ class LocalScore {
   double effort() const { return effort_; }
 
  private:
-  bool prune(Node node);
+  void prune(Node node);
   double gain_when_targeted(Node node) const;
   double cost_of_means(Node node, const CandidateSet& parents);
 
@@ -62,10 +59,10 @@ class LocalScore {
   std::vector<std::unordered_map<CandidateSet, Family>> known_;
   std::vector<std::unordered_map<CandidateSet, double>> means_costs_;
   std::vector<double> residuals_, weights_;
-  Stepwise stepwise_, pruning_;
-  std::vector<double> diagonal_, response_;
-  std::vector<int> allowed_, kept_;
-  double effort_ = 0;
+  std::vector<double> diagonals_;  // For each candidate.
+  Stepwise stepwise_;
+  std::vector<int> allowed_;
+  double effort_ = 0, nweighted_ = 0;
 };
 
 }  // namespace knockdag

@@ -20,6 +20,12 @@ struct Loss {
     return df * std::log(noise) + std::max(rss, 0.0) / noise;
   }
 
+  // What it costs to raise `rss` by `more`.
+  double rise(double rss, double more) const {
+    if (variance(rss) > kLeastVariance) return df * std::log(1 + more / rss);
+    return (*this)(rss + more) - (*this)(rss);
+  }
+
   // The factor on the penalty of one more regressor. It keeps few rows from being fitted exactly.
   double inflation(std::size_t regressors) const {
     return std::max(df, 1.0) / std::max(df - static_cast<double>(regressors) - 1.5, 1e-9);

@@ -35,6 +35,7 @@ class OrderSearch {
         allowed_(order_.size()),
         families_(order_.size()),
         moving_(order_.size()),
+        flipped_(order_.size()),
         to_move_(order_.size(), true),
         to_turn_(order_.size()),
         has_cheap_turn_(order_.size(), true) {
@@ -257,9 +258,10 @@ class OrderSearch {
     std::vector<Node> found{node};
     for (std::size_t next = 0; next < found.size(); ++next) {
       const NodeRange candidates = blocks_.candidates(found[next]);
+      const CandidateSet& parents = families_[found[next]].parents;
       for (std::size_t slot = 0; slot < candidates.size(); ++slot) {
+        if (!parents[slot]) continue;
         const Node other = candidates[slot];
-        if (!families_[found[next]].parents[slot]) continue;
         if (place_[other] <= place || moving_[other]) continue;
         moving_[other] = true;
         found.push_back(other);
@@ -269,16 +271,15 @@ class OrderSearch {
     return found;
   }
 
-  // Moves `nodes` to the front of the places first..last, and returns the change in cost.
+  // Moves `nodes`, which are in order, to the front of the places first..last, and returns the
+  // change in cost.
   double hoist(const std::vector<Node>& nodes, Node first, Node last) {
     const std::size_t mark = saved_.size();
     double change = 0;
     const auto flip = [&](Node node, int slot) {
       if (slot < 0) return;
-      if (std::none_of(saved_.begin() + static_cast<std::ptrdiff_t>(mark), saved_.end(),
-                       [&](const Saved& saved) { return saved.node == node; })) {
+      if (!std::exchange(flipped_[node], true))
         saved_.push_back({node, allowed_[node], families_[node]});
-      }
       allowed_[node].flip(slot);
     };
     for (const Node node : nodes) moving_[node] = true;
@@ -296,11 +297,15 @@ class OrderSearch {
     }
     for (std::size_t at = mark; at < saved_.size(); ++at) {
       const Node node = saved_[at].node;
+      flipped_[node] = false;
       families_[node] = score_.best(node, allowed_[node], families_[node]);
       change += families_[node].cost - saved_[at].family.cost;
     }
-    std::stable_partition(order_.begin() + first, order_.begin() + last + 1,
-                          [&](Node node) { return moving_[node]; });
+    Node free = last;
+    for (Node at = last; at >= first; --at) {
+      if (!moving_[order_[at]]) order_[free--] = order_[at];
+    }
+    std::copy(nodes.begin(), nodes.end(), order_.begin() + first);
     for (Node at = first; at <= last; ++at) place_[order_[at]] = at;
     for (const Node node : nodes) moving_[node] = false;
     return change;
@@ -313,7 +318,7 @@ class OrderSearch {
   std::vector<std::vector<Neighbour>> neighbours_;
   std::vector<CandidateSet> allowed_;
   std::vector<Family> families_;
-  std::vector<char> moving_, to_move_, to_turn_, has_cheap_turn_;
+  std::vector<char> moving_, flipped_, to_move_, to_turn_, has_cheap_turn_;
   std::vector<Saved> saved_;
   int turns_ = 1;
   double effort_ = 0;
