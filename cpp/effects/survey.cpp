@@ -13,7 +13,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Rows are cut into parts by their number of values alone, so that threads change no sum.
 constexpr std::size_t kMostParts = 16;
 constexpr std::size_t kPartValues = 1 << 21;
-constexpr std::size_t kSmall = 8;
+constexpr std::size_t kSmall = 8, kAtOnce = 4;
 
 // Adding 2^52 rounds to a whole number, and unlike floor() it vectorises everywhere.
 inline bool is_fractional(double x) {
@@ -49,15 +49,21 @@ constexpr std::size_t place(std::size_t tile, std::size_t kind, std::size_t colu
   return (column / tile * kTallies + kind) * tile + column % tile;
 }
 
-template <class T>
-KNOCKDAG_VECTORISED void tally_row(const DenseRows<T>& rows, std::size_t r,
-                                   double* __restrict tallies) {
+// Several rows at once, so that the tallies are loaded and stored less often.
+template <std::size_t kRows, class T>
+KNOCKDAG_VECTORISED void tally_rows(const DenseRows<T>& rows, std::size_t r,
+                                    double* __restrict tallies) {
   constexpr std::size_t kTile = tile_of(DenseRows<T>{});
   const T* __restrict row = rows.row(r);
-  for (std::size_t first = 0; first < rows.columns; first += kTile) {
-    const std::size_t width = std::min(kTile, rows.columns - first);
+  const std::size_t columns = rows.columns;
+  for (std::size_t first = 0; first < columns; first += kTile) {
+    const std::size_t width = std::min(kTile, columns - first);
     double* tile = tallies + first * kTallies;
-    for (std::size_t c = 0; c < width; ++c) tally(row[first + c], tile + c, kTile);
+    for (std::size_t c = 0; c < width; ++c) {
+#pragma GCC unroll 4
+      for (std::size_t next = 0; next < kRows; ++next)
+        tally(row[next * columns + first + c], tile + c, kTile);
+    }
   }
 }
 
@@ -67,19 +73,26 @@ struct Part {
   std::vector<std::uint32_t> small;  // Columns x kSmall: how often each small whole number is seen.
 };
 
+// Adds row r, and perhaps some more of the `available` that follow it. Returns how many.
 template <class T>
-void add_row(const DenseRows<T>& rows, std::size_t r, const Bins& bins, Part& part) {
-  tally_row(rows, r, part.tallies.data());
-  const T* row = rows.row(r);
-  double* totals = bins.totals + r * bins.count;
-  for (std::size_t c = 0; bins.count > 0 && c < rows.columns; ++c) {
-    if (row[c] == row[c]) totals[bins.of_column[c]] += row[c];
+std::size_t add_rows(const DenseRows<T>& rows, std::size_t r, std::size_t available,
+                     const Bins& bins, Part& part) {
+  const std::size_t count = available < kAtOnce ? 1 : kAtOnce;
+  (count == 1 ? tally_rows<1, T> : tally_rows<kAtOnce, T>)(rows, r, part.tallies.data());
+  for (std::size_t end = r + count; bins.count > 0 && r < end; ++r) {
+    const T* row = rows.row(r);
+    double* totals = bins.totals + r * bins.count;
+    for (std::size_t c = 0; c < rows.columns; ++c) {
+      if (row[c] == row[c]) totals[bins.of_column[c]] += row[c];
+    }
   }
+  return count;
 }
 
 // Most sparse values are small counts, which are quicker to count than to tally.
 template <class T>
-void add_row(const SparseRows<T>& rows, std::size_t r, const Bins& bins, Part& part) {
+std::size_t add_rows(const SparseRows<T>& rows, std::size_t r, std::size_t /*available*/,
+                     const Bins& bins, Part& part) {
   double unused = 0;
   double* totals = bins.count > 0 ? bins.totals + r * bins.count : &unused;
   part.small.resize(rows.columns * kSmall);
@@ -95,6 +108,7 @@ void add_row(const SparseRows<T>& rows, std::size_t r, const Bins& bins, Part& p
     }
     totals[bin[c]] += value;
   });
+  return 1;
 }
 
 void settle(Part& part) {
@@ -125,9 +139,11 @@ std::vector<double> survey(const Rows& rows, const bool* kept, const Bins& bins,
   std::vector<Part> parts(count, {blank(tile, rows.columns), {}});
   std::fill_n(bins.totals, rows.rows * bins.count, 0.0);
   context.parallel_for(count, 1, [&](int, std::size_t part) {
-    for (std::size_t r = rows.rows * part / count; r < rows.rows * (part + 1) / count; ++r) {
-      if (r % 1024 == 0) context.poll();
-      if (kept[r]) add_row(rows, r, bins, parts[part]);
+    for (std::size_t r = rows.rows * part / count, end = rows.rows * (part + 1) / count; r < end;) {
+      if (r % 1024 < kAtOnce) context.poll();
+      std::size_t available = 0;
+      while (available < kAtOnce && r + available < end && kept[r + available]) ++available;
+      r += available ? add_rows(rows, r, available, bins, parts[part]) : 1;
     }
     settle(parts[part]);
   });

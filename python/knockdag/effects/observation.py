@@ -115,7 +115,12 @@ def first_look(screen: Screen, layout: Layout, choices: Choices, threads: int) -
         back = np.argsort(stored)
         return tallies.of(back), totals[:, :BINS], gaps.of(back)
 
-    hopeful = numeric & scale & ~(dense_floats(block.values[:50])[:, columns] < 0).any(axis=0)
+    # Totals are only of use for counts. If the first rows mislead, they cost one more pass.
+    head = dense_floats(block.values[:50])[:, columns]
+    hopeful = numeric & scale & ~(head < 0).any(axis=0)
+    hopeful &= (
+        2 * np.count_nonzero(head[:, hopeful] == head[:, hopeful].round()) > head[:, hopeful].size
+    )
     del block
     tallies, totals, given = look(Cleaning.none(columns, nrows), hopeful)
     cleaning = given

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 import numpy as np
@@ -16,17 +17,16 @@ _HUGE = 1e30
 
 
 def _is_code(value: float) -> bool:
-    return bool(np.isfinite(value) and (abs(value) >= _HUGE or _CODE.fullmatch(f"{value:.15g}")))
+    return bool(math.isfinite(value) and (abs(value) >= _HUGE or _CODE.fullmatch(f"{value:.15g}")))
 
 
 def may_hold_codes(survey: Survey) -> np.ndarray:
     """Columns with an extreme that reads like a code, or that dwarfs all their other values."""
-    coded = [_is_code(low) or _is_code(high) for low, high in zip(survey.least, survey.greatest)]  # noqa: B905
+    extremes, places = np.unique([survey.least, survey.greatest], return_inverse=True)
+    coded = np.array(list(map(_is_code, extremes.tolist())))[places].reshape(2, -1).any(axis=0)
     rest = (survey.total - np.nan_to_num(survey.greatest, neginf=0)) / survey.nonzero.clip(1)
     lone = (survey.least > 0) & (survey.greatest > _GROSS_FOLD * np.maximum(rest, survey.least))
-    return (np.array(coded) | (lone & (survey.greatest**2 > survey.squares / 2))) & (
-        survey.known > 3
-    )
+    return (coded | (lone & (survey.greatest**2 > survey.squares / 2))) & (survey.known > 3)
 
 
 def codes_in(values: np.ndarray, own: np.ndarray, layout: Layout) -> np.ndarray:
@@ -62,9 +62,12 @@ def gross_in(values: np.ndarray, own: np.ndarray, layout: Layout) -> np.ndarray:
         explained = layout.members.T @ found > layout.nrows / 2
         return found & (layout.members @ explained == 0)
 
-    rows = rows[np.lexsort((values[rows], layout.stratum_of_row[rows]))]
-    ordered = values[rows]
-    _, first, sizes = np.unique(layout.stratum_of_row[rows], return_index=True, return_counts=True)
+    # Two sorts, the second by radix, take a third of the time of `lexsort`.
+    rows = rows[np.argsort(values[rows])]
+    strata = layout.stratum_of_row[rows].astype(np.min_scalar_type(len(layout.units)))
+    rows, sizes = rows[np.argsort(strata, kind="stable")], np.bincount(strata)
+    ordered, sizes = values[rows], sizes[sizes > 0]
+    first = sizes.cumsum() - sizes
     # Of two middle values the more ordinary is the centre, so that one of a pair can be wrong.
     lower, upper, usual = first + (sizes - 1) // 2, first + sizes // 2, np.median(ordered)
     middle = np.where(abs(ordered[lower] - usual) < abs(ordered[upper] - usual), lower, upper)

@@ -21,6 +21,7 @@ from knockdag.screen import Block, Chunk, Screen
 T = TypeVar("T")
 
 _MOST_FILLED = 2000  # Among more nodes a gap gets its unit's mean.
+_FILLING_ERROR = 1e-4
 _PRIOR_COUNTS = 5.0
 
 
@@ -77,14 +78,15 @@ def _gap_scatter(missing: sparse.csr_array, precision: np.ndarray | None) -> np.
     """What filling leaves out of the scatter: the sum of the gaps' conditional covariances."""
     if precision is None:
         return 0.0
-    scatter, counts = np.zeros(precision.shape), np.diff(missing.indptr)
+    scatter, counts = np.zeros(precision.size), np.diff(missing.indptr)
     for count in np.unique(counts[counts > 0]):
         alike = np.flatnonzero(counts == count)
         for rows in np.array_split(alike, 1 + len(alike) * count * count // (1 << 22)):
             columns = missing[rows].indices.reshape(-1, count)
             cells = columns[:, :, None], columns[:, None, :]
-            np.add.at(scatter, cells, np.linalg.inv(precision[cells]))
-    return scatter
+            places, blocks = cells[0] * len(precision) + cells[1], np.linalg.inv(precision[cells])
+            np.add.at(scatter, places.ravel(), blocks.ravel())
+    return scatter.reshape(precision.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,8 +163,9 @@ def residuals_of(fit: Fit, baseline: np.ndarray) -> Residuals | None:
     )
     share = fit.model.cleaning.missing.nnz / layout.kept.sum() / nnodes
     if share and nnodes <= min(_MOST_FILLED, fit.residual_df / 2):
-        # Expectation and maximisation, whose error falls by about the share of gaps in each round.
-        for _ in range(2 if share < 0.01 else 10):
+        # Expectation and maximisation. In each round a node's error falls by its share of gaps.
+        worst = np.clip(conversion.gaps.sum(axis=0).max() / layout.kept.sum(), 0.01, 0.4)
+        for _ in range(2 if share < 0.01 else round(np.log(_FILLING_ERROR) / np.log(worst))):
             conversion = _refitted(fit, conversion)
     conversion = dataclasses.replace(conversion, factors=conversion.factors * fit.copies**-0.5)
     return Residuals(

@@ -79,7 +79,9 @@ def log_evidence(values: np.ndarray, strata: np.ndarray) -> LogEvidence:
     for scaled in (values / np.exp(logs.mean()), logs):
         residuals = scaled - np.bincount(strata, scaled)[strata] / sizes
         variances.append(max(residuals @ residuals / df, 1e-200))
-        third = (residuals**3).sum() / max(((1 - 1 / sizes) * (1 - 2 / sizes)).sum(), 1)
+        third = (
+            (residuals * residuals) @ residuals / max(((1 - 1 / sizes) * (1 - 2 / sizes)).sum(), 1)
+        )
         skews.append(third / variances[-1] ** 1.5)
     return LogEvidence(df, np.log(variances[0] / variances[1]) / 2, *skews)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from knockdag.readers.labels import LabelParser, fold, members_of, setting_name,
 from knockdag.readers.options import Reading
 from knockdag.readers.sources import Source
 from knockdag.screen import CONTROL, Group, Regime
-from knockdag.screen.incidence import implies_control
+from knockdag.screen.incidence import implies_control, incidence
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
 
@@ -41,7 +41,9 @@ class Grouping:
         # A column of genes, taken for the labels, has a different one in nearly every row.
         self._may_be_genes = len(entries) > max(0.9 * sum(len(t.codes) for t in annotations), 4)
         regimes = self._regimes(list(entries))
-        batches = _batch_names([row[2] for table in annotations for row in table.values])
+        batches = _batch_names(
+            dict.fromkeys(row[2] for table in annotations for row in table.values)
+        )
         found = [self._groups(table, regimes, batches) for table in annotations]
         by_table = reading.diagonal or all("targets" in source.given for source in sources)
         # Tables that hold one sample each are replicates.
@@ -163,11 +165,13 @@ def _numbered(
     found: list[list[Group | None]], tables: Sequence[Coded]
 ) -> tuple[list[Group], list[np.ndarray]]:
     """The groups in order, and each row's place among them, from the group of each coded value."""
-    ordered = _in_order({group for table in found for group in table if group is not None})
-    place = {None: -1} | {group: position for position, group in enumerate(ordered)}
-    return ordered, [
-        np.array([place[group] for group in groups], np.intp)[table.codes]
-        for groups, table in zip(found, tables, strict=True)
+    numbers: dict[Group | None, int] = {None: 0}
+    codes = [[numbers.setdefault(group, len(numbers)) for group in groups] for groups in found]
+    distinct = [group for group in numbers if group is not None]
+    order = _order_of(distinct)
+    place = np.append(-1, np.argsort(order))
+    return [distinct[number] for number in order.tolist()], [
+        place[np.array(own, np.intp)][table.codes] for own, table in zip(codes, tables, strict=True)
     ]
 
 
@@ -180,7 +184,7 @@ def _named(regime: Regime, name: str | None) -> Regime:
     return Regime({node: name if setting is None else setting for node, setting in regime.items()})
 
 
-def _batch_names(batches: list[tuple[Any, ...]]) -> dict[Any, Hashable]:
+def _batch_names(batches: Collection[tuple[Any, ...]]) -> dict[Any, Hashable]:
     """One spelling for each batch, and None for one with an empty cell."""
     spellings = defaultdict(set)
     for cells in batches:
@@ -189,15 +193,23 @@ def _batch_names(batches: list[tuple[Any, ...]]) -> dict[Any, Hashable]:
     names = {
         key: min(found, key=str) if key and all(key) else None for key, found in spellings.items()
     }
-    return {cells: names[tuple(map(fold, cells))] for cells in set(batches)}
+    return {cells: names[tuple(map(fold, cells))] for cells in batches}
 
 
-def _in_order(groups: set[Group]) -> list[Group]:
+def _order_of(groups: list[Group]) -> np.ndarray:
     """The control first, and then an order that depends on neither rows nor columns."""
-    terms = {group: group.regime.to_dict().items() for group in groups}
-    distinct = sorted(set().union(*terms.values()), key=lambda t: (_padded(t[0]), *map(str, t)))
-    rank = {term: place for place, term in enumerate(distinct)}.__getitem__
-    return sorted(groups, key=lambda g: (len(terms[g]), sorted(map(rank, terms[g])), str(g.batch)))
+    design = incidence([group.regime for group in groups], _term_key)[1]
+    sizes, batches = np.diff(design.indptr), np.array([str(group.batch) for group in groups])
+    order = [np.zeros(0, np.intp)]
+    for size in np.unique(sizes):
+        alike = np.flatnonzero(sizes == size)
+        ranks = design[alike].indices.reshape(len(alike), size)
+        order.append(alike[np.lexsort((batches[alike], *ranks.T[::-1]))])
+    return np.concatenate(order)
+
+
+def _term_key(term: tuple[Node, Any]) -> tuple[str, ...]:
+    return _padded(term[0]), *map(str, term)
 
 
 def _padded(node: Node) -> str:

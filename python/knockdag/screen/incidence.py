@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +12,23 @@ import numpy as np
 from knockdag.screen.regime import Regime
 
 
-def incidence(regimes: Sequence[Regime]) -> tuple[tuple[Regime, ...], Any]:
-    """The interventions on one target that occur, and a CSR matrix of regimes × those."""
+def incidence(
+    regimes: Sequence[Regime], key: Callable[[Any], Any] = repr
+) -> tuple[tuple[Regime, ...], Any]:
+    """The interventions on one target that occur, and a CSR matrix of regimes × those.
+
+    They are sorted by the `key` of (node, setting).
+    """
     from scipy import sparse
 
-    items = [item for regime in regimes for item in regime.to_dict().items()]
-    terms = sorted(set(items), key=repr)
-    place = {term: position for position, term in enumerate(terms)}
-    columns = np.fromiter(map(place.__getitem__, items), np.int64, len(items))
+    # Each pair is let go as soon as it is numbered, which spares the garbage collector.
+    number: dict[Any, int] = defaultdict(itertools.count().__next__)
+    items = itertools.chain.from_iterable(map(dict.items, map(Regime.to_dict, regimes)))
+    numbers = np.fromiter(map(number.__getitem__, items), np.int64)
+    terms = sorted(number, key=key)
+    columns = np.argsort([number[term] for term in terms])[numbers]
     starts = np.cumsum([0, *map(len, regimes)])
-    matrix = sparse.csr_array((np.ones(len(items)), columns, starts), (len(regimes), len(terms)))
+    matrix = sparse.csr_array((np.ones(len(columns)), columns, starts), (len(regimes), len(terms)))
     matrix.sort_indices()
     return tuple(Regime(dict([term])) for term in terms), matrix
 
