@@ -206,6 +206,11 @@ def test_a_doubted_arc_is_held_as_a_route():
     assert status_of(found, "a", "e") == "absent"
 
 
+def test_a_pair_whose_target_stood_still_is_held_as_a_route():
+    function, graph = AWKWARD["deterministic"](9105)
+    assert direct(kd.kric(function, 4, seed=9105, nodes=graph.nodes)) <= graph.arcs
+
+
 def test_a_parent_shows_once_the_others_are_all_open():
     def amount(x, rng, n):
         return rng.lognormal(1.2, 0.25, n)

@@ -7,14 +7,14 @@ import numpy as np
 from knockdag.changes.runs import RunScreen
 from knockdag.learners.active.cache import ContrastCache
 from knockdag.learners.active.controls import with_controls
-from knockdag.learners.active.doubts import with_doubts, with_routes
+from knockdag.learners.active.doubts import unrefuted_routes, with_doubts, with_routes
 from knockdag.learners.active.gates import OpenGates
 from knockdag.learners.active.holds import second_holds
 from knockdag.learners.active.interactions import InteractionSearch
 from knockdag.learners.active.joint_changes import JointChanges
 from knockdag.learners.active.opposites import Opposites
 from knockdag.learners.active.requests import MORE_ROWS, Requests
-from knockdag.learners.active.retests import add_power, control_is_unlucky, retest, strengths
+from knockdag.learners.active.retests import add_power, control_is_unlucky, retest
 from knockdag.learners.active.rounds import Experiment, Limits, Round
 from knockdag.learners.active.searches import Graph
 from knockdag.learners.active.values import Values
@@ -25,6 +25,7 @@ from knockdag.support.labels import Node
 
 _AMPLE_STEP = 30.0  # A |z| of the source that makes a longer step needless.
 _POSSIBLE_ARCS = Finding.DOUBTFUL, Finding.SHAPE_ONLY, Finding.TANGLED, Finding.CANDIDATE
+_DOUBTED_ARCS = Finding.FAINT, Finding.STILL, Finding.DEPENDENT, Finding.JOINT
 
 
 class Engine:
@@ -68,9 +69,7 @@ class Engine:
         """The verdicts, with the pairs that the rows point to and no experiment could check."""
         doubts = {pair: doubt for s in self._searches[::-1] for pair, doubt in s.doubts.items()}
         if self.cache.log is not None and not self.cache.published:
-            faint = verdicts.are(Finding.FAINT)
-            faint[faint] = strengths(self.cache, verdicts, faint) >= self.cache.thresholds.faint
-            doubts |= dict.fromkeys(map(tuple, verdicts.pairs(faint).tolist()), Finding.FAINT)
+            doubts = unrefuted_routes(self.cache, verdicts) | doubts
         return with_doubts(self.cache, self.priors, verdicts, doubts)
 
     def _plan(self) -> Verdicts:
@@ -119,7 +118,7 @@ class Engine:
             search.propose(graph, self._round)
             graph = graph._replace(above=with_routes(graph.above, search.doubts)[0])
         if not self._round and (doubting := self.with_doubts(verdicts)) is not verdicts:
-            self._isolate(self._cover(doubting, Finding.FAINT, Finding.DEPENDENT, Finding.JOINT))
+            self._isolate(self._cover(doubting, *_DOUBTED_ARCS))
 
     def _first_screen(self) -> None:
         screen, values = self.cache.screen, self.values

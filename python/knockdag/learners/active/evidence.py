@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from knockdag import _core
 from knockdag.learners.active.cache import ContrastCache
 from knockdag.learners.active.chances import Chances
-from knockdag.learners.active.holds import hardly_varied
+from knockdag.learners.active.stillness import hardly_varied
 from knockdag.learners.active.verdicts import Finding, Verdicts, any_of
 from knockdag.learners.priors import GIVEN_AS_KNOWN, Priors, among, pair_keys
 from knockdag.results import PairTable, Status

@@ -66,7 +66,13 @@ def discovery(
     dropped[dropped] = strength >= cache.thresholds.descendant
 
     finding = evidence.with_priors(source, target, finding)
-    left_out = [Finding.CONTRADICTED, Finding.FORBIDDEN, Finding.DEPENDENT, Finding.BALANCED]
+    left_out = [
+        Finding.CONTRADICTED,
+        Finding.FORBIDDEN,
+        Finding.DEPENDENT,
+        Finding.BALANCED,
+        Finding.STILL,
+    ]
     if cache.published or not untested_are_arcs:
         left_out += [Finding.CANDIDATE, Finding.FAINT]
     selected = ~any_of(finding, *left_out)

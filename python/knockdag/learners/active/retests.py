@@ -47,7 +47,7 @@ def retest(requests: Requests, verdicts: Verdicts, priors: Priors) -> None:
 def _replicate(requests: Requests, verdicts: Verdicts) -> None:
     """Repeat the runs behind the weaker arcs: a regime may vary more than the control does."""
     cache, direct = requests.cache, verdicts.are(Finding.DIRECT)
-    weak = strengths(cache, verdicts, direct) < cache.thresholds.certain
+    weak = _strengths(cache, verdicts, direct) < cache.thresholds.certain
     for number in filter(requests.can_repeat, np.unique(verdicts.contrast[direct][weak]).tolist()):
         if cache.rows_of(number) < MOST_ROWS * requests.round.nsamples:
             requests.add_rows(*cache.contrasts[number])
@@ -62,7 +62,7 @@ def add_power(requests: Requests, verdicts: Verdicts) -> None:
     alone = np.array([len(contrast.moved) == 1 for contrast in cache.contrasts], dtype=bool)
     discrete = cache.discrete[verdicts.source[direct]]
     excused = discrete & (requests.round.varies | ~alone[verdicts.contrast[direct]])
-    strength = np.where(excused, np.inf, strengths(cache, verdicts, direct))
+    strength = np.where(excused, np.inf, _strengths(cache, verdicts, direct))
     rows = np.array([cache.rows_of(number) for number in verdicts.contrast[direct]])
     per_run = np.sort(strength * np.sqrt(nsamples / rows))
     if len(per_run) < 2:
@@ -107,7 +107,7 @@ def control_is_unlucky(requests: Requests, verdicts: Verdicts) -> bool:
     return bool(((abs(offset) > 2 * error) & (scatter < 1.5 * error)).any())
 
 
-def strengths(cache: ContrastCache, verdicts: Verdicts, chosen: np.ndarray) -> np.ndarray:
+def _strengths(cache: ContrastCache, verdicts: Verdicts, chosen: np.ndarray) -> np.ndarray:
     """A score from few degrees of freedom is squeezed, and more rows would not change that."""
     ends = verdicts.contrast[chosen], verdicts.target[chosen]
     z, effect, error = cache.core.responses(*ends)
