@@ -64,6 +64,22 @@ def linear(rng: np.random.Generator, nparents: int) -> Draw:
     return lambda x: _standard(x @ weights + 0.7 * rng.normal(size=len(x)))
 
 
+def bounded(rng: np.random.Generator, nparents: int) -> Draw:
+    """Uniform roots, as a machine's settings are, and nearly straight effects with little noise."""
+    weights = rng.uniform(0.4, 1, nparents) * rng.choice([-1, 1], nparents)
+    noise = rng.uniform(0.3, 1)
+    return lambda x: _standard(np.tanh(x / 2) @ weights + noise * rng.uniform(-1, 1, len(x)))
+
+
+def skewed(rng: np.random.Generator, nparents: int) -> Draw:
+    """Each parent acts through a threshold of its own, and the noise is a gamma variable."""
+    weights = rng.uniform(0.5, 1, nparents) * rng.choice([-1, 1], nparents)
+    at, shape = rng.normal(0, 0.6, nparents), rng.uniform(1, 4)
+    return lambda x: _standard(
+        np.tanh(2 * (x - at)) @ weights + 0.6 * _standard(rng.gamma(shape, size=len(x)))
+    )
+
+
 def _pick(rng: np.random.Generator, chances: np.ndarray) -> np.ndarray:
     return (rng.random((len(chances), 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
 
@@ -82,10 +98,21 @@ def logit(rng: np.random.Generator, nparents: int, levels: int = 6) -> Draw:
     )
 
 
-LEVELS = {table: 3, logit: 6}
-KINDS = {
-    kind.__name__: kind for kind in (neural, additive, sharp, heteroscedastic, linear, table, logit)
-}
+def ordinal(rng: np.random.Generator, nparents: int, levels: int = 7) -> Draw:
+    """Grades of a hidden quantity, which rises or falls with each parent's grade."""
+    weights = rng.uniform(0.1, 0.4, nparents) * rng.choice([-1, 1], nparents)
+    cuts = np.linspace(0, 1, levels + 1)[1:-1] + rng.uniform(-0.3, 0.3, levels - 1) / levels
+
+    def draw(x: np.ndarray) -> np.ndarray:
+        latent = x @ weights + rng.logistic(size=len(x))
+        return np.digitize(latent, np.quantile(latent, cuts))
+
+    return draw
+
+
+LEVELS = {table: 3, logit: 6, ordinal: 7}
+_QUANTITIES = neural, additive, sharp, heteroscedastic, linear, bounded, skewed
+KINDS = {kind.__name__: kind for kind in (*_QUANTITIES, *LEVELS)}
 
 
 def simulate(
@@ -99,11 +126,13 @@ def simulate(
     targeted: float = 1.0,
     intervention: str = "hard",
     hidden: int = 0,
+    drift: float = 0.0,
 ) -> Simulated:
     """A control and one regime for each of a share of the nodes, of a random DAG.
 
     An intervention is "hard" (new random values), a "knockout" (one low value) or "soft" (another
-    mechanism, shifted). Each hidden cause is one more parent of three nodes.
+    mechanism, shifted). Each hidden cause is one more parent of three nodes. In each regime, a
+    third of the nodes are read with an offset of about `drift`.
     """
     rng, make = np.random.default_rng(seed), KINDS[kind]
     arcs = np.zeros((hidden + nnodes, hidden + nnodes), bool)
@@ -121,7 +150,7 @@ def simulate(
             data[:, node] = make(rng, parents.shape[1])(parents)
             data[own, node] = rng.integers(LEVELS[make], size=own.sum())
             continue
-        draw = make(rng, parents.shape[1]) if parents.size else linear(rng, 0)
+        draw = make(rng, parents.shape[1]) if parents.size or make is bounded else linear(rng, 0)
         data[:, node] = draw(parents)
         if intervention == "soft":
             other = make(rng, parents.shape[1]) if parents.size else draw
@@ -129,6 +158,8 @@ def simulate(
         else:
             data[own, node] = -2 if intervention == "knockout" else rng.normal(1, 1, own.sum())
     shuffle = rng.permutation(nnodes)
+    drifting = rng.random(len(arcs)) < 1 / 3
+    data += drift * (rng.normal(size=(nnodes + 1, len(arcs))) * drifting)[target]
     return Simulated(
         data[:, hidden + shuffle],
         np.append(np.argsort(shuffle), -1)[target],

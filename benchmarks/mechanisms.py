@@ -29,6 +29,15 @@ SYSTEMS = {
         simulate, "neural", 20, 40, hidden=4, intervention="knockout"
     ),
     "few rows": functools.partial(simulate, "additive", 20, 40, controls=400, rows=60),
+    "hidden causes, half targeted": functools.partial(
+        simulate, "additive", 20, 40, hidden=4, targeted=0.5
+    ),
+    "uniform noise": functools.partial(simulate, "bounded", 20, 40, targeted=0.25),
+    "skewed noise": functools.partial(simulate, "skewed", 20, 40, targeted=0.25),
+    "run effects": functools.partial(
+        simulate, "additive", 20, 40, targeted=0.25, rows=1500, intervention="knockout", drift=0.1
+    ),
+    "grades": functools.partial(simulate, "ordinal", 20, 40, controls=600, rows=60),
     "tables": functools.partial(simulate, "table", 20, 35),
     "log odds": functools.partial(simulate, "logit", 20, 60),
 }

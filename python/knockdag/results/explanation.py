@@ -112,7 +112,8 @@ def _shape(found: Discovery, source: Node, target: Node) -> Iterator[str]:
         f"{number(table[column].loc[at])} where {source} is {named(at)}"
         for at in (table[column].idxmin(), table[column].idxmax())
     )
-    yield f"{target} is {family}: {what} goes from {least} to {most}."
+    kind = "a count" if family == "count" else family
+    yield f"{target} is {kind}: {what} goes from {least} to {most}."
     if family == "smooth" and (width := table.high - table.low).max() > 1.5 * width.min() > 0:
         yield f"Its spread changes {width.max() / width.min():.2g}-fold with {source}."
 

@@ -83,14 +83,15 @@ def test_independent_sparse_counts_give_no_arcs():
     assert 0.002 < (pvalues < 0.005).mean() < 0.01
 
 
-@pytest.mark.parametrize(("mechanisms", "most_false"), [("linear", 0), ("auto", 6)])
-def test_light_tunnel(shared_data, mechanisms, most_false):
+@pytest.mark.parametrize(("mechanisms", "label"), [("linear", dict), ("auto", dict), ("auto", set)])
+def test_light_tunnel(shared_data, mechanisms, label):
+    """As a `set`, a colour's strengths come under one label."""
     case = learn_data.light_tunnel(shared_data)
-    found = kd.learn(case.values, case.targets, nodes=case.nodes, mechanisms=mechanisms)
+    targets = list(map(label, case.targets))
+    found = kd.learn(case.values, targets, nodes=case.nodes, mechanisms=mechanisms)
     ours, true = ({a for a in arcs if a[0] in ("red", "green")} for arcs in (found.arcs, case.arcs))
     assert len(true) == 14
-    assert true <= ours
-    assert len(ours - true) <= most_false
+    assert ours == true
 
 
 def test_sachs(shared_data):

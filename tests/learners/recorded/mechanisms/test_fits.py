@@ -4,13 +4,14 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from benchmarks.mechanism_systems import simulate
 from knockdag import _core
-from knockdag.learners.recorded.mechanisms import categorical, smooth
+from knockdag.learners.recorded.mechanisms import categorical, count, smooth
 from knockdag.learners.recorded.mechanisms.choice import fair_share
 from knockdag.learners.recorded.mechanisms.family import chance_gain
+from knockdag.learners.recorded.mechanisms.instruments import instruments
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.support.categories import whole_number_categories
 
@@ -53,6 +54,45 @@ def test_a_categorical_node_gets_the_form_that_made_it(kind, form):
     node = node_of[case.truth.sum(axis=0).argmax()]
     fit = categorical.refit(sample, node, tuple(sorted(set(range(4)) - {node})))
     assert isinstance(fit.mechanism, form)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_grades_are_put_on_one_scale_whatever_their_names(seed):
+    rng = np.random.default_rng(seed)
+    parents, names = rng.integers(5, size=(2, 1500)), rng.permutation(6)
+    grade = np.digitize([0.6, -0.5] @ parents + rng.logistic(size=1500), [-2, -1, 0, 1, 2])
+    sample, (*others, node) = observed(np.column_stack([*parents, names[grade]]), [True] * 3)
+    weights = categorical.refit(sample, node, tuple(sorted(others))).mechanism.weights[1:]
+    assert np.linalg.matrix_rank(weights) == 1
+    scores = np.linalg.svd(weights)[2][0][sample.variables[node].code(names).astype(int)]
+    assert abs(stats.spearmanr(scores, range(6)).statistic) == pytest.approx(1)
+
+
+def test_a_count_reaches_the_greatest_likelihood():
+    rng = np.random.default_rng(0)
+    level = rng.integers(3, size=3000)
+    counts = rng.negative_binomial(4, 4 / (4 + np.take([1, 9, 3], level)))
+    sample, (parent, node) = observed(np.column_stack([level, counts]), [True, False])
+    means = (np.bincount(level, counts) / np.bincount(level))[level]
+    best = optimize.minimize_scalar(
+        lambda shape: -stats.nbinom.logpmf(counts, shape, shape / (shape + means)).sum(),
+        bounds=(1, 20),
+    )
+    fit = count.refit(sample, node, (parent,))
+    assert fit.score + 1.5 * np.log(3000) == pytest.approx(-best.fun, abs=0.05)
+    assert fit.mechanism.shape == pytest.approx(best.x, rel=0.02)
+
+
+@pytest.mark.parametrize("causal", [True, False])
+def test_a_parents_parent_tells_a_cause_from_a_hidden_one(causal):
+    rng = np.random.default_rng(0)
+    above, hidden, noise = rng.normal(size=(3, 3000))
+    source = np.tanh(above) + hidden
+    values = np.column_stack([above, source, (source if causal else hidden) + noise])
+    sample, (first, second, node) = observed(values, [False] * 3)
+    graph = {first: (), second: (first,), node: (second,) if causal else (first, second)}
+    (found,) = instruments(sample, node, graph, [second], 0.2)
+    assert found.log_bayes * (1 if causal else -1) > 3
 
 
 @pytest.mark.parametrize("seed", range(4))

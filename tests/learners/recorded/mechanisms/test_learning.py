@@ -37,6 +37,37 @@ def test_graphs_are_recovered(kind, options):
     assert sum(errors(kd.learn(c.data, c.targets, **RUN), c.truth) for c in cases) <= 1
 
 
+@pytest.mark.parametrize(("kind", "seed"), [("bounded", 1), ("bounded", 2), ("skewed", 1)])
+def test_the_shape_of_the_noise_turns_no_arc(kind, seed):
+    case = simulate(kind, 6, 8, seed, controls=1000, rows=300, targeted=0.2)
+    assert errors(kd.learn(case.data, case.targets, **RUN), case.truth) == 0
+
+
+def test_offsets_between_runs_make_no_arcs():
+    rng = np.random.default_rng(0)
+    run = np.repeat(range(5), 800)
+    a = rng.uniform(size=4000) + np.take([0, 1, 2, 0, 0], run)
+    b = rng.uniform(size=4000) + np.take([0, 0, 0, 1, 2], run)
+    c = rng.normal(size=4000)
+    d = np.tanh(c) + rng.normal(0, 0.05, 4000) + np.take([0, 0.06, -0.05, -0.08, 0.04], run)
+    e = np.abs(c) + a + b + rng.normal(0, 0.3, 4000)
+    targets = [[{}, {"a": 1}, {"a": 2}, {"b": 1}, {"b": 2}][k] for k in run]
+    found = kd.learn(pd.DataFrame({"a": a, "b": b, "c": c, "d": d, "e": e}), targets, **RUN)
+    assert found.arcs == {("c", "d"), ("c", "e"), ("a", "e"), ("b", "e")}
+
+
+def test_an_arc_that_closes_a_curved_loop_is_not_absent():
+    rng = np.random.default_rng(0)
+    target = np.repeat([-1, 0, 1, 2], 500)
+    noise, rows = rng.normal(0, 0.7, (2000, 3)), np.zeros((2000, 3))
+    for _ in range(50):
+        rows = np.where(target[:, None] == range(3), 2, 0.8 * np.abs(np.roll(rows, 1, 1))) + noise
+    found = kd.learn(rows, [{node} - {-1} for node in target], mechanisms="smooth", **RUN)
+    status = found.to_frame(all_pairs=True).set_index(["source", "target"]).status
+    assert "absent" not in set(status[[(0, 1), (1, 2), (2, 0)]])
+    assert "as in a loop" in " ".join(found.notes)
+
+
 def weather(rng, nrows, **do):
     """Text, a curve, a line and a category with a quantity for its parent."""
     sky = np.full(nrows, do["sky"]) if "sky" in do else rng.choice(["fog", "rain", "sun"], nrows)
@@ -106,7 +137,7 @@ def test_an_intervention_that_cannot_be_followed_is_refused(do, message):
 
 
 @pytest.mark.parametrize("names", ["abc", "acb", "bac"])
-def test_a_count_that_depends_on_three_categories_gets_no_verdict(names):
+def test_a_count_can_depend_on_three_categories(names):
     rng = np.random.default_rng(0)
     dose = rng.normal(np.repeat([0, 2], 1500))
     phase = np.digitize(dose + rng.normal(0, 0.5, 3000), [0, 1.5])
@@ -114,11 +145,22 @@ def test_a_count_that_depends_on_three_categories_gets_no_verdict(names):
     table["y0"] = rng.poisson(np.take([3, 12, 6], phase))
     table["dose"], table["phase"] = dose, np.take(list(names), phase)
     found = kd.learn(table, [set()] * 1500 + [{"dose"}] * 1500, variables=list(table))
-    assert found.arcs == {("dose", "phase")}
-    status = found.to_frame(all_pairs=True).set_index(["source", "target"]).status
-    assert {status["phase", "y0"], status["dose", "y0"], status["y0", "phase"]} == {"unresolved"}
-    assert "three or more categories" in found.explain("phase", "y0")
-    assert "'y0'" in " ".join(found.notes)
+    assert found.arcs == {("dose", "phase"), ("phase", "y0")}
+    assert (found.families["y0"], found.families["y1"]) == ("count", "linear")
+    assert found.predict({"phase": names[1]})["y0"] == pytest.approx(12, rel=0.05)
+    assert "y0 is a count" in found.explain("phase", "y0")
+
+
+def test_the_noise_of_a_count_makes_no_arc_from_the_category_behind_it():
+    rng = np.random.default_rng(0)
+    phase, knocked = rng.integers(3, size=4000), np.arange(4000) >= 3000
+    rate = np.take([2, 9, 4], phase) * rng.lognormal(0, 0.3, 4000) * np.where(knocked, 0.3, 1)
+    table = pd.DataFrame(rng.poisson(30, (4000, 8)), columns=[f"y{i}" for i in range(8)])
+    table["y0"], table["y1"] = rng.poisson(rate), rng.poisson(3 * rate**0.8)
+    table["phase"] = np.take(["G1", "S", "G2"], phase)
+    found = kd.learn(table, [set()] * 3000 + [{"y0"}] * 1000, variables=list(table), **RUN)
+    assert found.arcs == {("phase", "y0"), ("y0", "y1")}
+    assert found.to_frame().set_index("target").effect["y1"] == pytest.approx(0.8, abs=0.1)
 
 
 def test_each_kind_of_arc_is_drawn():

@@ -1,7 +1,7 @@
 """A categorical node: a full table of chances, or effects that add on the log odds.
 
-Both are scored by their marginal likelihood, with a prior whose width is estimated, and the
-better one is taken.
+If the categories are grades, those effects all move the node along one scale. Each form is scored
+by its marginal likelihood, with a prior whose width is estimated, and the best one is taken.
 """
 
 from __future__ import annotations
@@ -15,7 +15,8 @@ from scipy.optimize import minimize
 from scipy.special import gammaln
 
 from knockdag import _core
-from knockdag.learners.recorded.mechanisms.family import Fit, Parents, residual_gains
+from knockdag.learners.recorded.mechanisms.family import Fit, Parents, no_gain, residual_gains
+from knockdag.learners.recorded.mechanisms.graded import fit_graded
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.variables import Variable
 
@@ -57,6 +58,9 @@ class Logit(_Chances):
         return _core.logit_likelihood(_places(self.inputs, parents), nothing, self.weights)[1].T
 
 
+noise_gain = no_gain
+
+
 def first(sample: Sample, node: int, likely: Parents, allowed: Parents) -> Fit:
     return refit(sample, node, likely)
 
@@ -79,10 +83,11 @@ def refit(
         if all_categories:  # Rows with the same parents are one case.
             case, examples = cell, np.empty(len(present), np.intp)
             examples[cell] = np.arange(len(cell))
-    if len(parents) > 1 or not all_categories:
-        counts = _counts(case, seen, ncategories)
-        fits.append(_logit(inputs, codes[:, examples], counts, _start(parents, inputs, near)))
-        cases.append(case)
+    if len(parents) > 1 or not all_categories or (parents and ncategories > 2):
+        counts = _counts(case, seen, ncategories).astype(np.float32)
+        places = _places(inputs, codes[:, examples])
+        forms = _logits(inputs, places, counts, _start(parents, inputs, near))
+        fits, cases = fits + forms, cases + [case] * len(forms)
     best = int(np.argmax([fit[1] for fit in fits]))
     mechanism, score, chances, held_out = fits[best]
     likelihood = np.zeros(sample.nrows, np.float32)
@@ -182,11 +187,10 @@ def _start(parents: Parents, inputs: tuple[Variable, ...], near: Fit | None) -> 
     return {term_of[p]: (block, variance) for p, block, variance in terms if p in term_of}
 
 
-def _logit(
-    inputs: tuple[Variable, ...], codes: np.ndarray, counts: np.ndarray, start: _Terms
-) -> _Form:
+def _logits(
+    inputs: tuple[Variable, ...], places: np.ndarray, counts: np.ndarray, start: _Terms
+) -> list[_Form]:
     """Laplace's approximation with a diagonal information, and MacKay's update of the priors."""
-    places, counts = _places(inputs, codes), counts.astype(np.float32)
     ncategories, sizes = counts.shape[1], np.array([1, *(v.nplaces for v in inputs)])
     term = np.repeat(np.arange(len(sizes)), sizes)
     weights, variances = np.zeros((len(term), ncategories)), np.ones(len(sizes))
@@ -215,7 +219,10 @@ def _logit(
     # Without a row, the log odds of its own category would be lower by its leverage.
     spread = (reach * chances**2).sum(axis=1, keepdims=True) + reach * (1 - 2 * chances)
     held_out = np.log(chances + 1e-30) - spread
-    return Logit(inputs, weights, variances), float(score), chances, held_out
+    forms: list[_Form] = [(Logit(inputs, weights, variances), float(score), chances, held_out)]
+    if graded := fit_graded(places, counts, weights, term, _INTERCEPT_VARIANCE):
+        forms.append((Logit(inputs, graded.weights, variances), *graded[1:]))
+    return forms
 
 
 def _mode(

@@ -8,6 +8,7 @@ from scipy import sparse
 from knockdag.effects import Shifts
 from knockdag.learners.recorded.mechanisms.family import PRICE, chance_gain
 from knockdag.learners.recorded.mechanisms.rows import adjusted, chosen_rows
+from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.posterior import Posterior
 from knockdag.screen import CONTROL
 
@@ -60,7 +61,11 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     found = curved.copy()
     found[source[curved[target]]] = found[target[curved[source]]] = True
     for column in codes.T:
-        found[quantities] |= goes_with(column, lines)
+        found[quantities] |= _goes_with(column, lines)
+    # An arc that no experiment has directed can be turned only if both its ends are fitted anew.
+    unset = ~np.isin(source, posterior.means.own_node) & ~shifts.is_count[source]
+    while (more := unset & found[target] & ~found[source]).any():
+        found[source[more]] = True
     return categorical | (found & ~shifts.is_count)
 
 
@@ -101,7 +106,20 @@ def _unequal_spread(lines: np.ndarray, usual: np.ndarray, members: sparse.csr_ar
     return (gain - chance_gain(len(counts), 2 * PRICE)).clip(0) / nrows
 
 
-def goes_with(codes: np.ndarray, lines: np.ndarray) -> np.ndarray:
+def with_unordered_causes(sample: Sample) -> np.ndarray:
+    """A mask of the columns that differ between the levels of a node with three or more.
+
+    A line through the levels' codes leaves out part of their effect, and any node that goes with
+    them then looks like a parent.
+    """
+    found = np.zeros(sample.nnodes, bool)
+    if unordered := [n for n, variable in enumerate(sample.variables) if len(variable.levels) > 2]:
+        lines = sample.codes - sample.codes.mean(axis=1, keepdims=True)
+        found[sample.columns] = np.any([_goes_with(sample.codes[n], lines) for n in unordered], 0)
+    return found
+
+
+def _goes_with(codes: np.ndarray, lines: np.ndarray) -> np.ndarray:
     """Which lines differ in their mean from one category to another."""
     members = (codes == np.unique(codes[~np.isnan(codes)])[:, None]).astype(np.float32)
     between = ((lines @ members.T) ** 2 / members.sum(axis=1)).sum(axis=1)

@@ -17,7 +17,7 @@ _IF_ARC = np.exp(0.3 + 0.6 * _QUANTILES)
 _IF_STAND_IN = np.concatenate([-_IF_ARC[::2], 0.25 * _QUANTILES[::2]])
 _TAILS = 6.0
 _MASKED = (0.003, 0.05)  # How often a true arc fails the trial of its source, and of another route.
-_CLEAR = 6.0
+CLEAR = 6.0
 _SELECTION = 1.7  # The search tries the luckiest candidates, which overstates their log odds.
 _ALL_ARCS = 0.95  # The prior chance that nearly every clear association is an arc.
 
@@ -31,7 +31,7 @@ class Evidence(NamedTuple):
     @property
     def clear(self) -> bool:
         """Whether neither chance nor lack of fit could explain the gain."""
-        return self.association > _CLEAR
+        return self.association > CLEAR
 
     def odds(self, trust: float = 1.0) -> float:
         """The log odds of an arc, if `trust` is the log odds that an association is one."""

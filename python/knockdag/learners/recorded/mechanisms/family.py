@@ -13,6 +13,7 @@ from knockdag.learners.recorded.mechanisms.variables import Variable
 
 Parents = tuple[int, ...]
 PRICE = 4.0  # The log of the prior odds against an arc.
+BIN_EDGES = np.arange(1, 20) / 20  # Quantiles of the noise, for `shape_gain`.
 _ENOUGH_ROWS = 20_000  # To see which nodes are worth a fit.
 
 
@@ -34,6 +35,7 @@ class Fit:
     likelihood: np.ndarray  # Each row's share of the score; 0 in rows that the node excludes.
     residuals: np.ndarray  # Lines of scores with mean 0, in which a missing parent would show.
     slack: float = 0.0  # What an idle parent gains on average, since the fit is not exact.
+    overfit: float = 0.0  # What a parent may gain from the noise, once the fit has settled with it.
 
 
 class Family(Protocol):
@@ -50,6 +52,9 @@ class Family(Protocol):
 
     def promise(self, sample: Sample, node: int, fit: Fit, others: Sequence[int]) -> np.ndarray:
         """A quick guess at what each of these would gain as a parent, beyond chance."""
+
+    def noise_gain(self, sample: Sample, node: int, fit: Fit) -> np.ndarray:
+        """What each row's likelihood would gain if the shape of the noise were fitted too."""
 
 
 def chance_gain(df: np.ndarray | float, price: float) -> np.ndarray:
@@ -72,9 +77,32 @@ def residual_gains(sample: Sample, node: int, fit: Fit, others: Sequence[int]) -
         slopes = products[:, nlines:] @ inverse
         own = block @ block.T + 1e-3 * nrows * np.eye(len(block)) - slopes @ products[:, nlines:].T
         score = products[:, :nlines] - slopes @ scatter[nlines:, :nlines]
-        gain = np.trace(score.T @ np.linalg.solve(own, score) @ weights) / 2
-        gains.append(gain - chance_gain(score.size, PRICE / 2))
+        parts = np.linalg.eigvals(score.T @ np.linalg.solve(own, score) @ weights).real / 2
+        gain = parts.sum() - chance_gain(score.size, PRICE / 2)
+        if sample.variables[node].categorical:  # Grades show an effect along one scale.
+            gain = max(gain, parts.max() - np.sqrt(score.shape).sum() ** 2 / 2 - PRICE / 2)
+        gains.append(gain)
     return np.array(gains)
+
+
+def no_gain(sample: Sample, node: int, fit: Fit) -> np.ndarray:
+    """`noise_gain` for a family whose likelihood has the noise's shape already."""
+    return np.zeros(sample.nrows)
+
+
+def shape_gain(sample: Sample, node: int, errors: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """`noise_gain` by a histogram, whose bins the assumed noise would fill equally.
+
+    Noise of the wrong shape favours the wrong direction: a uniform cause is fitted badly as a
+    root, and well as a curve of its effect (Schultheiss and Buehlmann, 2023).
+    """
+    usual, bins = sample.usual(node), np.searchsorted(edges, errors)
+    counts = np.bincount(bins[usual], minlength=len(edges) + 1)
+    # Tied values stay in one bin only for as long as the node has no parents.
+    ties = np.unique(sample.codes[node, usual][:_ENOUGH_ROWS], return_counts=True)[1]
+    if not len(ties) or ties.max() * len(counts) > ties.sum():
+        return np.zeros(sample.nrows)
+    return usual * np.log(counts.clip(1) / counts.mean())[bins]
 
 
 def plain_features(variables: Sequence[Variable], codes: np.ndarray) -> np.ndarray:

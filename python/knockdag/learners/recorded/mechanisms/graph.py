@@ -4,23 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
-from knockdag.learners.recorded.mechanisms import categorical, linear, smooth
+from knockdag.learners.recorded.mechanisms import categorical, count, linear, smooth
 from knockdag.learners.recorded.mechanisms.evidence import log_odds
-from knockdag.learners.recorded.mechanisms.family import PRICE, Family, Fit, chance_gain
+from knockdag.learners.recorded.mechanisms.family import PRICE, Family
 from knockdag.learners.recorded.mechanisms.model import Model
-from knockdag.learners.recorded.mechanisms.order import starting_order
+from knockdag.learners.recorded.mechanisms.order import changes, starting_order
 from knockdag.learners.recorded.mechanisms.parents import Choice
+from knockdag.learners.recorded.mechanisms.runs import (
+    chances_of_run_effects,
+    run_effect_signs,
+    run_offsets,
+    run_variance,
+)
 from knockdag.learners.recorded.mechanisms.sample import Sample
-from knockdag.learners.recorded.mechanisms.search import FIRM, Search
+from knockdag.learners.recorded.mechanisms.search import Search
 
-FAMILIES: dict[str, Family] = {"linear": linear, "smooth": smooth, "categorical": categorical}
+FAMILIES: dict[str, Family] = {
+    "linear": linear,
+    "smooth": smooth,
+    "categorical": categorical,
+    "count": count,
+}
 _REFERENCE_ROWS = 2000
-_COST_OF_TAILS = 0.007  # What Student's density loses in each row, if the noise is Gaussian.
+_MOST_RUN_VARIANCE = 0.005  # Over the variance of one row.
+_AMPLE = 17.0  # Three times the gain at which a pair is as likely an arc as not.
+_STAND_IN = 0.3  # The chance from which a parent is left out, to find the run effects.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,25 +51,28 @@ class MechanismGraph:
     stderr: np.ndarray
     families: tuple[str, ...]
     powered: np.ndarray  # For each node: whether a parent of the usual strength would have shown.
+    # The pairs whose target is upstream of the source, and yet changed when the source was set.
+    backward: np.ndarray
     model: Model
     converged: bool
-    # How much the regimes' mean residuals vary beyond chance, over the variance of one row's.
-    run_effects: np.ndarray
 
 
 def fit_graph(
     sample: Sample,
     families: np.ndarray,
+    counts: np.ndarray,
     known: np.ndarray,
     forbidden: np.ndarray,
     *,
     simplify: bool = True,
+    steady: np.ndarray | None = None,
     threads: int = 1,
     advance: Callable[[], object] = lambda: None,
-) -> MechanismGraph:
-    """`families` names each column's; `known` and `forbidden` are matrices of arcs.
+) -> MechanismGraph | None:
+    """`families` names each column's. `counts` is a mask, `known` and `forbidden` are matrices.
 
-    With `simplify`, a smooth node that a line fits as well becomes linear.
+    With `simplify`, a smooth node that a line fits as well becomes linear. There is no graph if
+    most of the columns in the mask `steady` differ between regimes by more than run effects.
     """
     inside = np.ix_(sample.columns, sample.columns)
     known, forbidden = known[inside], forbidden[inside]
@@ -65,18 +81,59 @@ def fit_graph(
         [len(np.unique(sample.codes[n, sample.usual(n)])) < 2 for n in range(len(known))]
     )
     forbidden[:, idle] = ~known[:, idle]
-    start = starting_order(sample, known, forbidden, threads)
+    names = families[sample.columns]
+    chosen = [FAMILIES[name] for name in np.where(idle & (names == "smooth"), "linear", names)]
+    moved = changes(sample)
+    causes = np.zeros_like(known)
+    if count in chosen:
+        counts = counts[sample.columns]
+        causes = count.caused_by_categories(sample, counts, moved) & ~known
+        forbidden |= causes
+        sample = count.with_log_rates(sample, counts & ~forbidden.all(axis=1), causes)
+    start = starting_order(sample, moved, known, forbidden, threads)
     pool = ThreadPoolExecutor(threads)
     try:
-        names = families[sample.columns]
-        chosen = [FAMILIES[name] for name in np.where(idle & (names == "smooth"), "linear", names)]
         search = Search(sample, chosen, start, known, pool, advance)
+        # An experiment on the count has left the category as it was.
+        tested = (pair for pair in np.argwhere(causes).tolist() if len(sample.targeted[pair[0]]))
+        search.directions |= {(category, node): np.inf for node, category in tested}
         search.run()
+        if steady is not None:
+            nodes = np.flatnonzero(steady[sample.columns]).tolist()
+            variances = [run_variance(sample, n, search.choices[n].fit) for n in nodes]
+            if np.median(variances) > _MOST_RUN_VARIANCE:
+                return None
+        if offsets := _run_offsets(search):
+            steadied = sample.without(offsets)
+            changed = {node for node, own in enumerate(offsets) if own.any()}
+            search.resume(steadied, replace(start, moved=changes(steadied)), changed)
         if simplify:
             _simplify(search)
+        return _summarised(search)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for the queue.
-    return _summarised(search)
+
+
+def _run_effects(search: Search) -> dict[tuple[int, int], float]:
+    """For each arc, the chance that it stands in for a run effect."""
+    sample, graph = search.sample, search.graph
+    signs = search.each(lambda n: run_effect_signs(sample, n, graph[n]), range(len(graph)))
+    arcs = [(source, node) for node, parents in enumerate(graph) for source in parents]
+    chances = zip(arcs, chances_of_run_effects(np.vstack(signs)), strict=True)
+    return {arc: chance for arc, chance in chances if not search.known[arc]}
+
+
+def _run_offsets(search: Search) -> list[np.ndarray]:
+    """Each node's in each regime; none unless they have made an arc."""
+    chances = _run_effects(search)
+    if max(chances.values(), default=0) < 0.5:
+        return []
+
+    def of(node: int) -> np.ndarray:
+        stand_ins = {n for n in search.graph[node] if chances.get((n, node), 0) > _STAND_IN}
+        return run_offsets(search.selector(node), search.choices[node].fit, stand_ins)
+
+    return search.each(of, range(search.sample.nnodes))
 
 
 def _simplify(search: Search) -> None:
@@ -86,7 +143,10 @@ def _simplify(search: Search) -> None:
     def as_line(node: int) -> Choice | None:
         fit = search.choices[node].fit
         line = linear.refit(sample, node, fit.parents)
-        margin = (PRICE + fit.slack) * (len(fit.parents) + 1) - _COST_OF_TAILS * sample.nrows
+        margin = (PRICE + fit.slack) * (len(fit.parents) + 1)
+        margin += (
+            linear.noise_gain(sample, node, line) - smooth.noise_gain(sample, node, fit)
+        ).sum()
         if fit.parents and line.score + margin < fit.score:
             return None
         selector = search.selector(node, linear)
@@ -120,7 +180,7 @@ def _summarised(search: Search) -> MechanismGraph:
     source, target = np.array(pairs, np.intp).reshape(-1, 2).T
     _, association, statistic, _ = np.array(evidence).reshape(-1, 4).T
     chosen = np.array([i in search.graph[j] for i, j in pairs], bool)
-    probability = expit(log_odds(evidence))
+    probability = _probabilities(search, pairs)
     probability = np.where(chosen, probability, probability.clip(max=0.5))
     probability[search.known[source, target]] = 1
     direction = np.array(
@@ -148,10 +208,30 @@ def _summarised(search: Search) -> MechanismGraph:
         np.where(np.isnan(effect), np.nan, stderr),
         tuple(name_of[search.families[node]] for node in node_of),
         _powered(search, [each.gain for each in evidence], target, chosen)[node_of],
+        columns[search.backward()],
         model,
         search.converged,
-        np.array([_run_effect(sample, node, choices[node].fit) for node in node_of]),
     )
+
+
+def _probabilities(search: Search, pairs: list[tuple[int, int]]) -> np.ndarray:
+    """Of an arc one way or the other, from the gains, the experiments and the checks."""
+    place, nodes = {pair: k for k, pair in enumerate(pairs)}, range(search.sample.nnodes)
+    evidence = [search.choices[target].evidence[source] for source, target in pairs]
+    checked = list(enumerate(search.each(search.instruments, nodes)))
+    for node, found in checked:
+        for each in found:
+            old = evidence[at := place[each.source, node]]
+            evidence[at] = old._replace(experiment=old.experiment + each.log_bayes)
+    probability, share = expit(log_odds(evidence)), np.ones(len(pairs))
+    for node, found in checked:
+        for each in found:
+            if each.cancels:
+                at, doubt = place[each.parent, node], 1 - probability[place[each.source, node]]
+                share[at] = min(share[at], 1 - each.cancels * doubt)
+    for arc, chance in _run_effects(search).items():
+        share[place[arc]] *= 1 - chance
+    return probability * share
 
 
 def _slope_errors(search: Search, node: int) -> np.ndarray:
@@ -160,7 +240,7 @@ def _slope_errors(search: Search, node: int) -> np.ndarray:
     rows = np.flatnonzero(sample.usual(node))
     part, parents = rows[: 2 * _REFERENCE_ROWS], list(fit.parents)
     errors = sample.codes[node, part] - fit.mechanism.mean(sample.codes[parents][:, part])
-    width = slice(None) if search.families[node] is smooth else slice(1)
+    width = slice(1) if search.families[node] is linear else slice(None)
     blocks = [sample.block(parent)[width, part].astype(float) for parent in parents]
     found = []
     for place, parent in enumerate(parents):
@@ -174,24 +254,16 @@ def _slope_errors(search: Search, node: int) -> np.ndarray:
     return np.array(found)
 
 
-def _run_effect(sample: Sample, node: int, fit: Fit) -> float:
-    usual = sample.usual(node)
-    regime, residuals = sample.regime[usual], fit.residuals[:1, usual].sum(axis=0)
-    sizes = np.bincount(regime)
-    between = np.square(np.bincount(regime, residuals)) / sizes.clip(1)
-    gain = between.sum() / (residuals @ residuals + 1e-20) * len(regime) / 2
-    return float(
-        2 * max(gain - chance_gain(int(np.count_nonzero(sizes)), PRICE), 0) / max(len(regime), 1)
-    )
-
-
 def _powered(
     search: Search, gains: list[float], target: np.ndarray, chosen: np.ndarray
 ) -> np.ndarray:
-    """Whether four in five of the arcs that were found would be clear in each node's fit."""
+    """Whether nine in ten of the arcs that were found would show in each node's fit, with room.
+
+    They are the stronger ones: if many of them only just show, about as many more did not.
+    """
     sample = search.sample
     nrows = np.array([sample.nrows - len(rows) for rows in sample.excluded])
     for_each_row = (np.array(gains) / nrows[target].clip(1))[chosen]
-    usual = np.quantile(for_each_row, 0.2) if len(for_each_row) >= 5 else 0.05
+    usual = np.quantile(for_each_row, 0.1) if len(for_each_row) >= 5 else 0.05
     slack = np.array([choice.fit.slack for choice in search.choices])
-    return usual * nrows > (PRICE + FIRM) * (1 + slack)
+    return usual * nrows > _AMPLE * (1 + slack)

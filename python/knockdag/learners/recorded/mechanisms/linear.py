@@ -5,13 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from knockdag.learners.recorded.mechanisms.family import (
+    BIN_EDGES,
     Fit,
     Parents,
     plain_features,
     quantiles,
     residual_gains,
+    shape_gain,
 )
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.variables import Variable
@@ -31,6 +34,10 @@ class Line:
 
 
 promise = residual_gains
+
+
+def noise_gain(sample: Sample, node: int, fit: Fit) -> np.ndarray:
+    return shape_gain(sample, node, fit.residuals[0], ndtri(BIN_EDGES))
 
 
 def first(sample: Sample, node: int, likely: Parents, allowed: Parents) -> Fit:

@@ -24,9 +24,10 @@ class Start:
     moved: np.ndarray  # At [i, j], the log odds that setting i changed j, if they favour it.
 
 
-def starting_order(sample: Sample, known: np.ndarray, forbidden: np.ndarray, threads: int) -> Start:
+def starting_order(
+    sample: Sample, moved: np.ndarray, known: np.ndarray, forbidden: np.ndarray, threads: int
+) -> Start:
     """`known` and `forbidden` are matrices of arcs, with the sources along the rows."""
-    moved = _changes(sample)
     candidates = _candidates(sample, known, forbidden)
     # A regression's lack of fit grows with all the rows, so an experiment must weigh as much.
     sizes = np.array([max(len(rows), 1) for rows in sample.targeted])
@@ -53,7 +54,7 @@ def starting_order(sample: Sample, known: np.ndarray, forbidden: np.ndarray, thr
     return Start(order, sets, likely, moved)
 
 
-def _changes(sample: Sample) -> np.ndarray:
+def changes(sample: Sample) -> np.ndarray:
     """G tests of each node's histogram, between the control and the regimes with one target."""
     nnodes, moved = sample.nnodes, np.zeros((sample.nnodes, sample.nnodes), np.float32)
     if not len(sample.control):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knockdag.learners.recorded.mechanisms.evidence import Evidence, weigh
+from knockdag.learners.recorded.mechanisms.evidence import CLEAR, Evidence, weigh
 from knockdag.learners.recorded.mechanisms.family import Family, Fit, Parents
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
@@ -90,9 +90,15 @@ class Selector:
     def _prune(self, fit: Fit, evidence: dict[int, Evidence]) -> tuple[Fit, set[int]]:
         parents = set(fit.parents)
         same = self.refit(fit, parents)  # As long a fit as each of its rivals.
+        doubtful = set()
         for parent in parents:
-            evidence[parent] = self.weigh(same, self.refit(fit, parents - {parent}), parent)
-        doubtful = {parent for parent in parents - self.required if not evidence[parent].clear}
+            without = self.refit(fit, parents - {parent})
+            seen = evidence[parent] = self.weigh(same, without, parent)
+            # A gain that could be fitted noise must show in the residuals as well.
+            slight = seen.association < CLEAR + fit.overfit / (1 + fit.slack)
+            if not seen.clear or (slight and not self._promising(without, [parent])):
+                doubtful.add(parent)
+        doubtful -= self.required
         return self.refit(fit, parents - doubtful, thorough=True) if doubtful else same, doubtful
 
     def _admit(self, fit: Fit, others: list[int], evidence: dict[int, Evidence]) -> Fit:

@@ -20,7 +20,7 @@ from knockdag.support.categories import MOST_CATEGORIES, whole_number_categories
 from knockdag.support.checks import InputError
 from knockdag.support.labels import listed
 
-_KEY_COLUMNS = 8
+_KEY_COLUMNS, _ABUNDANT_COUNTS = 8, 200
 _TALLIED_VALUES = 1 << 22
 
 
@@ -143,6 +143,26 @@ def adjusted(shifts: Shifts, rows: np.ndarray) -> np.ndarray:
     assert model is not None
     kept = np.array([node in screen.categories for node in screen.nodes])
     return gathered(screen, rows, functools.partial(_adjusted, model, kept))
+
+
+def with_equal_depth(shifts: Shifts, values: np.ndarray) -> np.ndarray:
+    """Adjusted values, in which the median count does not differ between any node's categories.
+
+    A category that raises some counts raises the size factor, which lowers all the others.
+    """
+    screen, model = shifts.fit.screen, shifts.fit.model
+    assert model is not None
+    if not screen.categories or not np.ptp(model.size):
+        return values
+    counts, values = np.flatnonzero(shifts.is_count), values.copy()
+    abundant = counts[np.argsort(-shifts.baseline[counts], kind="stable")[:_ABUNDANT_COUNTS]]
+    for node in sorted(screen.categories, key=str):
+        codes, some = values[:, screen.index[node]], np.nan_to_num(values[:, abundant])
+        for level in np.unique(codes[~np.isnan(codes)]):
+            rows = codes == level
+            folds = (some[rows].sum(axis=0) + 1) / (some.mean(axis=0) * rows.sum() + 1)
+            values[np.ix_(rows, counts)] /= np.median(folds)
+    return values
 
 
 def _adjusted(model: Model, kept: np.ndarray, piece: Block) -> np.ndarray:

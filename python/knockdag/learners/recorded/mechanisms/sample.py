@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Sample:
     targeted: tuple[np.ndarray, ...]  # For each node, the rows in which an experiment set it.
     excluded: tuple[np.ndarray, ...]  # Those, and the rows that lack its value.
     patched: bool  # Whether a node that has values lacks some, and is coded as 0 there.
+    log_rates: Mapping[int, np.ndarray] = field(default_factory=dict)  # Behind the counts.
 
     @classmethod
     def of(
@@ -86,6 +87,15 @@ class Sample:
     @property
     def nrows(self) -> int:
         return len(self.regime)
+
+    def without(self, offsets: Sequence[np.ndarray]) -> Sample:
+        """The sample less each node's offset in each regime."""
+        codes, features = self.codes.copy(), self.features.copy()
+        for node, variable in enumerate(self.variables):
+            codes[node] -= offsets[node][self.regime]
+            block = variable.features(codes[node])
+            features[self.starts[node] : self.starts[node + 1]] = block - block.mean(1)[:, None]
+        return replace(self, codes=codes, features=features)
 
     def usual(self, node: int) -> np.ndarray:
         """A mask of the rows in which the node follows its own mechanism."""

@@ -9,20 +9,27 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr
 
+from knockdag.learners.recorded.mechanisms import linear, smooth
 from knockdag.learners.recorded.mechanisms.family import PRICE, Family, Fit, Parents, chance_gain
+from knockdag.learners.recorded.mechanisms.instruments import (
+    Instrument,
+    instruments,
+    share_of_triangles,
+)
 from knockdag.learners.recorded.mechanisms.order import Start
 from knockdag.learners.recorded.mechanisms.parents import Choice, Selector
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _MOST_ROUNDS = 5
 _LARGEST_GATE = 4
+_MISSHAPEN = 0.05  # Log-likelihood for each row.
+_CANCELLED = 0.2  # The share of a gain that is left, below which colliders are suspected.
 FIRM = 3.0  # Log odds at which a direction is settled.
 
 
 @dataclass(frozen=True, eq=False)
 class _Reversal:
-    source: Choice
-    target: Choice
+    choices: dict[int, Choice]
     gain: float  # In the score, beyond what two fits of one model may differ by.
     odds: float  # The log odds of the present direction.
 
@@ -45,7 +52,9 @@ class Search:
         self.choices: list[Choice] = []
         self.directions: dict[tuple[int, int], float] = {}  # Log odds, of arcs tried both ways.
         self.converged = False
-        self._tried: set[tuple[int, int, Parents, Parents]] = set()
+        self._tried: set[tuple[tuple[int, Parents], ...]] = set()
+        self._triangles = share_of_triangles(self.graph)
+        self._longer: dict[int, tuple[Fit, Fit]] = {}
 
     def run(self) -> None:
         place = np.argsort(self.start.order)
@@ -55,8 +64,28 @@ class Search:
             return self.selector(node).select(self.start.likely[node], earlier)
 
         self.choices = self.each(first, range(self.sample.nnodes))
-        self.graph = [choice.fit.parents for choice in self.choices]
+        self._climb()
+
+    def resume(self, sample: Sample, start: Start, changed: set[int]) -> None:
+        """Go on with a sample in which these nodes have slightly different values."""
+        self.sample, self.start = sample, start
+        stale = {n for n, parents in enumerate(self.graph) if changed & {n, *parents}}
+        self._tried = {state for state in self._tried if not stale & {node for node, _ in state}}
+
+        def again(node: int) -> Choice:
+            selector, old = self.selector(node), self.choices[node]
+            if node not in stale:
+                return old
+            fit = selector.refit(old.fit, set(old.fit.parents), thorough=True)
+            return selector.improve(Choice(fit, {}), fit.parents)
+
+        self.choices = self.each(again, range(sample.nnodes))
+        self._climb()
+
+    def _climb(self) -> None:
+        self.graph, self.converged = [choice.fit.parents for choice in self.choices], False
         for _ in range(_MOST_ROUNDS):
+            self._triangles = share_of_triangles(self.graph)
             if not self._displace() | self._extend() | self._reverse() | self._sink():
                 self.converged = True
                 break
@@ -95,6 +124,22 @@ class Search:
         """Whether the arc is known, or an experiment on its source has shown its direction."""
         shown = self.choices[target].evidence[source].statistic > FIRM
         return bool(shown or self.known[source, target] or self.start.moved[source, target])
+
+    def backward(self) -> np.ndarray:
+        """The pairs that would close a loop, and whose source's experiment changed the target."""
+        pairs = [
+            (source, target)
+            for source in np.flatnonzero(self.start.moved.any(axis=1)).tolist()
+            for target in sorted(_reached(self.graph, self.graph[source]))
+            if self.start.moved[source, target]
+        ]
+        return np.array(pairs, np.intp).reshape(-1, 2)
+
+    def doubted(self, node: int) -> list[int]:
+        return [source for source in self.graph[node] if not self.settled(source, node)]
+
+    def instruments(self, node: int) -> list[Instrument]:
+        return instruments(self.sample, node, self.graph, self.doubted(node), self._triangles)
 
     def _extend(self) -> bool:
         before, allowed, nodes = self.graph, self.allowed(), range(self.sample.nnodes)
@@ -138,28 +183,66 @@ class Search:
         return self.graph != before
 
     def _reverse(self) -> bool:
-        graph = self.graph
-        arcs = [
-            (source, target)
-            for target, parents in enumerate(graph)
-            for source in parents
-            if not self.settled(source, target)
-            and target in self.start.candidates[source]
-            and (source, target, graph[source], parents) not in self._tried
-            and source not in _reached(graph, set(parents) - {source})
+        moves = [
+            (sources, node)
+            for node in range(self.sample.nnodes)
+            for sources in self._turnable(node)
+            if self._state(node, *sources) not in self._tried
         ]
         touched: set[int] = set()
-        tried = zip(arcs, self.each(lambda arc: self._reversal(*arc), arcs), strict=True)
-        for (source, target), found in sorted(tried, key=lambda pair: -pair[1].gain):
-            if touched & {source, target}:
+        tried = zip(moves, self.each(lambda move: self._reversal(*move), moves), strict=True)
+        for (sources, target), found in sorted(tried, key=lambda pair: -pair[1].gain):
+            if touched & {target, *sources}:
                 continue
-            self._tried.add((source, target, graph[source], graph[target]))
-            self.directions[source, target] = found.odds
-            if found.gain > 0 and self.apply({source: found.source, target: found.target}):
-                touched |= {source, target}
-                self.directions[target, source] = -found.odds
-                self._tried.add((target, source, self.graph[target], self.graph[source]))
+            self._tried.add(self._state(target, *sources))
+            if found.gain > 0 and self.apply(found.choices):
+                touched |= {target, *sources}
+                self.directions.update({(target, source): -found.odds for source in sources})
+                if len(sources) == 1:
+                    self._tried.add(self._state(*sources, target))
+                continue
+            for source in sources:
+                # An arc is no surer than the best of the graphs that turn it.
+                before = self.directions.get((source, target), np.inf) if sources[1:] else np.inf
+                self.directions[source, target] = min(found.odds, before)
         return bool(touched)
+
+    def _state(self, *nodes: int) -> tuple[tuple[int, Parents], ...]:
+        return tuple((node, self.graph[node]) for node in nodes)
+
+    def _turnable(self, node: int) -> list[Parents]:
+        """Sets of parents that may be children, with which none of the others comes after one.
+
+        Each doubted parent is one, with the much weaker parents that it leads to. So are all that
+        look like colliders: a node that follows several children gains nothing by passing one.
+        """
+        graph, doubted, evidence = self.graph, self.doubted(node), self.choices[node].evidence
+        above = {parent: _reached(graph, [parent]) for parent in graph[node] if doubted}
+        sets = []
+        for source in doubted:
+            weaker = (n for n in above if evidence[n].gain < evidence[source].gain / 4)
+            sets.append({source, *(n for n in weaker if source in above[n])})
+        if len(doubted) > 1:
+            suspects = (each for each in self.instruments(node) if each.left < _CANCELLED)
+            colliders = {source for each in suspects for source in each.colliders}
+            colliders |= {n for n in doubted if colliders & above[n]}
+            sets += [colliders] * (len(colliders) > 1 and colliders not in sets)
+            if len(doubted) == len(above) and set(doubted) not in sets and self._is_misshapen(node):
+                sets.append(set(doubted))
+        return [
+            tuple(sorted(sources))
+            for sources in sets
+            if all(node in self.start.candidates[source] for source in sources)
+            and not self.known[list(sources), node].any()
+            and not any(sources & above[n] for n in above.keys() - sources)
+        ]
+
+    def _is_misshapen(self, node: int) -> bool:
+        """Whether the node is so far from Gaussian that the first order shuns it as a root."""
+        if self.families[node] is not smooth:
+            return False
+        alone = linear.refit(self.sample, node, ())
+        return bool(linear.noise_gain(self.sample, node, alone).mean() > _MISSHAPEN)
 
     def _sink(self) -> bool:
         """Turn all the arcs out of a categorical node at once.
@@ -189,44 +272,57 @@ class Search:
                 self.apply(changes)
         return self.graph != before
 
-    def _reversal(self, source: int, target: int) -> _Reversal:
-        """Either node may take the other's parents as well, as an equivalent graph would."""
-        sample, shared = self.sample, {*self.graph[source], *self.graph[target]}
-        ends, kept, turned, options = (source, target), [], [], []
-        for node, other in (ends, ends[::-1]):
+    def _longer_fit(self, node: int) -> Fit:
+        """The node's fit, trained for as long again as a rival to it is."""
+        fit, known = self.choices[node].fit, self._longer.get(node)
+        if known is None or known[0] is not fit:
+            known = fit, self.selector(node).refit(fit, set(fit.parents), thorough=True)
+            self._longer[node] = known
+        return known[1]
+
+    def _reversal(self, sources: Parents, target: int) -> _Reversal:
+        """The nodes may take each other's parents as well, as an equivalent graph would."""
+        sample, graph, ends = self.sample, self.graph, (*sources, target)
+        shared = {parent for node in ends for parent in graph[node]}
+        above = {n for n in shared if not _reached(graph, [n]).intersection(sources)}
+        kept, turned, options = [self._longer_fit(node) for node in ends], [], []
+        for node in ends:
             selector, old = self.selector(node), self.choices[node]
-            wanted = shared | {target} if node == source else shared - {source}
+            others = set(sources) if node == target else {target}
+            own = set(old.fit.parents) ^ others
+            wanted = above if node == target else own | above.intersection(graph[target])
             options.append(tuple(n for n in self.start.candidates[node] if n in wanted))
             sets = {frozenset(options[-1])}
             if not old.fit.slack:  # A table pays dearly for a parent that it does not need.
-                sets.add(frozenset(old.fit.parents) ^ {other})
+                sets.add(frozenset(own))
             fits = [selector.refit(old.fit, set(s), thorough=True) for s in sorted(sets, key=len)]
             evidence = {n: seen for n, seen in old.evidence.items() if n not in wanted}
             turned.append(Choice(max(fits, key=_worth), evidence))
-            kept.append(selector.refit(old.fit, set(old.fit.parents), thorough=True))
         slack = 2 * sum(fit.slack for fit in kept)
         # Under a soft intervention a node still follows its parent, which its own fit leaves out.
-        soft = _dependence(sample, source, target) - _dependence(sample, target, source)
+        soft = sum(_dependence(sample, n, target) - _dependence(sample, target, n) for n in sources)
 
-        def gain() -> float:
-            return sum(_worth(new.fit) for new in turned) - sum(map(_worth, kept)) + soft
+        def compared() -> tuple[float, np.ndarray]:
+            gain, change = soft, np.zeros(sample.nrows)
+            for node, new, old in zip(ends, turned, kept, strict=True):
+                noise_gain = self.families[node].noise_gain
+                shape = noise_gain(sample, node, new.fit) - noise_gain(sample, node, old)
+                gain += _worth(new.fit) - _worth(old) + shape.sum()
+                change += new.fit.likelihood - old.likelihood + shape
+            return gain, change
 
-        within_reach = (
-            2 * slack + PRICE * len(shared) + self.choices[target].evidence[source].gain / 20
-        )
-        if hopeful := gain() > -within_reach:
+        at_stake = sum(self.choices[target].evidence[source].gain for source in sources)
+        gain, change = compared()
+        if hopeful := gain > -(2 * slack + PRICE * len(shared) + at_stake / 20):
             jobs = zip(ends, turned, options, strict=True)
             turned = [self.selector(node).improve(new, allowed) for node, new, allowed in jobs]
-        change = np.sum(
-            [a.fit.likelihood - b.likelihood for a, b in zip(turned, kept, strict=True)], 0
-        )
-        usual = sample.usual(source) & sample.usual(target)
+            gain, change = compared()
+        usual = np.all([sample.usual(node) for node in ends], axis=0)
         odds = _odds(change[~usual], soft, 1.0)
         if slack:  # Lines and tables fit alike in both directions, where nothing was set.
             odds += _odds(change[usual], 0.0, 2 * slack)
-        return _Reversal(
-            turned[0], turned[1], gain() - 1 - slack / 2 if hopeful else -np.inf, -odds
-        )
+        choices = dict(zip(ends, turned, strict=True))
+        return _Reversal(choices, gain - 1 - slack / 2 if hopeful else -np.inf, -odds)
 
 
 def _worth(fit: Fit) -> float:

@@ -9,15 +9,17 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import betaln, stdtrit
 
 from knockdag import _core
 from knockdag.learners.recorded.mechanisms.family import (
+    BIN_EDGES,
     Fit,
     Parents,
     plain_features,
     quantiles,
     residual_gains,
+    shape_gain,
 )
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.variables import Variable
@@ -32,6 +34,10 @@ _OPTIMISM = 5.0  # What an idle input gains by fitting noise.
 # Its gain beyond that: a constant, a part for each row, and a part of the disagreement between two
 # fits. These were set on the systems of benchmarks/mechanism_systems.py.
 _SLACK = (4.5, 1e-4, 0.055)
+
+# A long fit with many inputs learns noise by heart. The luckiest idle one then gains this much for
+# each input beyond the first three, up to a limit.
+_OVERFIT, _MOST_OVERFIT = 25.0, 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +84,13 @@ def refit(sample: Sample, node: int, parents: Parents, near: Fit, thorough: bool
     weights = _trained(sample, node, parents, weights, (_SHORT[0], _SHORT[1] * _pace(near)))
     fit = _assessed(sample, node, parents, weights, near.slack)
     return _settled(sample, node, fit) if thorough else fit
+
+
+def noise_gain(sample: Sample, node: int, fit: Fit) -> np.ndarray:
+    lines = sample.plain_lines(fit.parents)
+    centre, precision = _core.run_network(sample.features, lines, _weights(fit))
+    errors = (sample.codes[node] - centre) * precision
+    return shape_gain(sample, node, errors, stdtrit(_TAILS, BIN_EDGES))
 
 
 def _settled(sample: Sample, node: int, fit: Fit) -> Fit:
@@ -138,9 +151,9 @@ def _leant_on(sample: Sample, node: int, parents: Parents, weights: np.ndarray) 
 def _carried(sample: Sample, old: Parents, new: Parents, weights: np.ndarray) -> np.ndarray:
     """Weights for other inputs: one that goes is replaced by its regression on the rest."""
     before, after = sample.plain_lines(old), sample.plain_lines(new)
-    stays = np.isin(before, after)
+    stays = (before[:, None] == after).any(axis=1)
     carried = np.vstack([np.zeros((len(after), _UNITS)), weights[-4:]])
-    carried[np.flatnonzero(np.isin(after, before))] = weights[:-4][stays]
+    carried[np.searchsorted(after, before[stays])] = weights[:-4][stays]
     if len(after) and not stays.all():
         kept, gone = (sample.features[at, :_GLANCE].astype(float) for at in (after, before[~stays]))
         slopes = np.linalg.solve(kept @ kept.T + np.eye(len(kept)), kept @ gone.T)
@@ -180,4 +193,5 @@ def _assessed(
     inputs = tuple(sample.variables[parent] for parent in parents)
     network = Network(inputs, weights, quantiles(errors[usual]))
     score = float(likelihood.sum(dtype=np.float64))
-    return Fit(parents, network, score, likelihood, residuals, slack)
+    overfit = min(_OVERFIT * max(len(lines) - 3, 0), _MOST_OVERFIT)
+    return Fit(parents, network, score, likelihood, residuals, slack, overfit)

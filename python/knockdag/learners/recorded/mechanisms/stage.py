@@ -7,12 +7,21 @@ from typing import Literal
 
 import numpy as np
 
-from knockdag.learners.priors import Priors
-from knockdag.learners.recorded.mechanisms.choice import FEWEST_ROWS, fair_share, nonlinear_nodes
-from knockdag.learners.recorded.mechanisms.graph import MechanismGraph, fit_graph
-from knockdag.learners.recorded.mechanisms.misfits import misfit_counts
+from knockdag.learners.priors import Priors, among
+from knockdag.learners.recorded.mechanisms.choice import (
+    FEWEST_ROWS,
+    fair_share,
+    nonlinear_nodes,
+    with_unordered_causes,
+)
+from knockdag.learners.recorded.mechanisms.graph import FAMILIES, MechanismGraph, fit_graph
 from knockdag.learners.recorded.mechanisms.predictions import FittedMechanisms
-from knockdag.learners.recorded.mechanisms.rows import adjusted, chosen_rows, with_categories
+from knockdag.learners.recorded.mechanisms.rows import (
+    adjusted,
+    chosen_rows,
+    with_categories,
+    with_equal_depth,
+)
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.posterior import Posterior
 from knockdag.screen import Screen
@@ -24,18 +33,23 @@ from knockdag.support.resources import progress_bar, require_memory
 Option = Literal["auto", "linear", "smooth", "categorical"]
 OPTIONS = ("auto", "linear", "smooth", "categorical")
 _MOST_ROWS, _MOST_VALUES, _BYTES_FOR_EACH = 200_000, 1 << 25, 56
-_MOST_RUN_EFFECT = 0.005  # Over the variance of one row.
 
 
 @dataclass(frozen=True, eq=False)
 class Nonlinear:
-    """`graph` decides the pairs into the nodes that are `taken`; the linear fit, all others."""
+    """The fit of the nodes that are `taken` out of the linear model."""
 
     taken: np.ndarray
     graph: MechanismGraph
     mechanisms: FittedMechanisms
     notes: tuple[str, ...]
-    misfit: np.ndarray  # The counts that depend on three or more categories.
+    counts: np.ndarray
+    mediated: np.ndarray  # The linear fit's arcs between counts that the categories account for.
+
+    def decides(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Whether `graph` judges each pair. The linear fit allows for the noise of counts."""
+        linear = self.counts[source] & self.counts[target] & ~among(source, target, self.mediated)
+        return self.taken[target] & ~linear
 
 
 def prepared(screen: Screen, option: Option) -> Screen:
@@ -78,51 +92,52 @@ def fit_nonlinear(
 
     categorical = np.ones(nnodes, bool)  # A target that was not measured is on or off.
     categorical[: means.nmeasured] = [node in screen.categories for node in screen.nodes]
-    families = np.select([categorical, taken], ["categorical", "smooth"], "linear")
+    sample, nrows = _sample(posterior, categorical)
+    optional = option == "auto" and not screen.categories
+    if optional and (sample.nrows < FEWEST_ROWS or sample.patched):
+        return None
+    taken[: means.nmeasured] |= with_unordered_causes(sample)[: means.nmeasured]
+    counts = np.pad(shifts.is_count, (0, nnodes - means.nmeasured)) & (option == "auto")
+    families = np.select(
+        [categorical, taken & counts, taken & (sample.nrows >= FEWEST_ROWS)],
+        ["categorical", "count", "smooth"],
+        "linear",
+    )
     # The other nodes keep their linear parents, so that the whole system can be sampled.
     known, forbidden = np.zeros((2, nnodes, nnodes), bool)
     rank = np.pad(skeleton.rank, (0, nnodes - means.nmeasured), constant_values=-1)
     known[arcs.source, arcs.target] = ~taken[arcs.target] & (rank[arcs.source] < rank[arcs.target])
     known[*priors.known.T] |= taken[priors.known[:, 1]]
+    forbidden[np.ix_(counts, counts)] = True
+    forbidden[arcs.source, arcs.target] = False
+    forbidden &= ~known
     forbidden[*priors.forbidden.T] = True
     forbidden[:, ~taken] = ~known[:, ~taken]
 
-    sample, nrows = _sample(posterior, categorical)
-    optional = option == "auto" and not screen.categories
-    if optional and (sample.nrows < FEWEST_ROWS or sample.patched):
-        return None
-    if sample.nrows < FEWEST_ROWS:
-        families[families == "smooth"] = "linear"
     with progress_bar("Fitting mechanisms", "nodes", None, progress) as bar:
         graph = fit_graph(
             sample,
             families,
+            counts,
             known,
             forbidden,
             simplify=option == "auto",
+            # A curve can bend to fit what differs between runs; the linear model has a term for it.
+            steady=taken if optional else None,
             threads=threads,
             advance=bar.update,
         )
-    # A curve can bend to fit what differs between runs, which the linear model has a term for.
-    drifts = np.median(graph.run_effects[taken]) > _MOST_RUN_EFFECT
-    if drifts and optional:
+    if graph is None:
         return None
     mechanisms = FittedMechanisms.of(
         graph, sample, means.index, screen.categories, shifts.is_logged
     )
+    ends = np.column_stack([arcs.source, arcs.target])
+    kept = among(
+        arcs.source, arcs.target, np.column_stack([graph.source, graph.target])[graph.chosen]
+    )
     notes = _notes(graph, taken, sample, nrows)
-    unordered, counts = np.zeros((2, nnodes), bool)
-    unordered[: means.nmeasured] = [len(screen.categories.get(n, ())) > 2 for n in screen.nodes]
-    counts[: means.nmeasured] = shifts.is_count
-    misfit = misfit_counts(sample, counts & ~taken, unordered)
-    if misfit.any():
-        names = [screen.nodes[node] for node in np.flatnonzero(misfit)]
-        notes += (
-            f"Arcs into the counts {listed(names)} are unresolved: they depend on a node with "
-            "three or more categories, and counts can be fitted to two only. Merge the categories, "
-            "or give the counts as logarithms.",
-        )
-    return Nonlinear(taken, graph, mechanisms, notes, misfit)
+    return Nonlinear(taken, graph, mechanisms, notes, counts, ends[~kept])
 
 
 def _sample(posterior: Posterior, categorical: np.ndarray) -> tuple[Sample, int]:
@@ -138,7 +153,7 @@ def _sample(posterior: Posterior, categorical: np.ndarray) -> tuple[Sample, int]
         f"fitting the mechanisms of {nnodes:,} nodes",
         'choose fewer with variables=, or pass mechanisms="linear"',
     )
-    values = adjusted(shifts, rows)
+    values = with_equal_depth(shifts, adjusted(shifts, rows))
     # A gap in a parent would look like noise in its children; such rows are best left out.
     gaps = np.isnan(values)
     whole = ~gaps[:, gaps.mean(axis=0) < 0.5].any(axis=1)
@@ -169,15 +184,20 @@ def _off_targets(posterior: Posterior) -> dict[int, list[int]]:
 
 def _notes(graph: MechanismGraph, taken: np.ndarray, sample: Sample, nrows: int) -> tuple[str, ...]:
     families = np.array(graph.families)[taken].tolist()
-    kinds = [f"{families.count(k):,} {k}" for k in ("smooth", "categorical") if k in families]
+    kinds = [f"{families.count(k):,} {k}" for k in FAMILIES if k != "linear" and k in families]
     notes = [
-        f"Mechanisms: {' and '.join(kinds) or 'all linear'}; see `families`. Arcs into these nodes "
+        f"Mechanisms: {', '.join(kinds) or 'all linear'}; see `families`. Arcs into these nodes "
         "and their neighbours rest on the rows, are checked where an experiment set the source, "
         "and are taken to close no loop."
     ]
     if "smooth" in families:
         notes.append(
             "The effect on a smooth node is an average slope; plot_evidence draws the curve."
+        )
+    if nback := np.count_nonzero(taken[graph.backward[:, 1]]):
+        notes.append(
+            f"{nback:,} of the changes run against the arcs, as in a loop, and those pairs are "
+            'unresolved; mechanisms="linear" can fit loops.'
         )
     if sample.patched:
         notes.append(

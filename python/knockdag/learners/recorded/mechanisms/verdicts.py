@@ -12,7 +12,6 @@ from scipy import special
 from knockdag.changes import ChangeTest
 from knockdag.learners.priors import GIVEN_AS_KNOWN, Priors, among, pair_ends, pair_keys
 from knockdag.learners.recorded.isolating import isolated_pairs
-from knockdag.learners.recorded.mechanisms.misfits import WithMisfits
 from knockdag.learners.recorded.mechanisms.search import FIRM
 from knockdag.learners.recorded.mechanisms.stage import Nonlinear
 from knockdag.learners.recorded.orientation import undirected_arcs
@@ -45,6 +44,7 @@ class Basis(IntEnum):
     NO_POWER = 7
     KNOWN = 8
     FORBIDDEN = 9
+    LOOP = 10
 
 
 _BASIS_NAMES = (
@@ -58,6 +58,7 @@ _BASIS_NAMES = (
     "too few rows to show a parent of the usual strength",
     GIVEN_AS_KNOWN,
     "given as forbidden",
+    "a change that would close a loop, which these mechanisms cannot have",
 )
 
 
@@ -71,8 +72,10 @@ def judge_mechanisms(
     threads: int,
 ) -> tuple[PairTable, OtherPairs]:
     """The linear fit's pairs into the other nodes, and those of the mechanisms."""
-    graph, taken, kept = fitted.graph, fitted.taken, linear[0].take(~fitted.taken[linear[0].target])
-    arcs = np.flatnonzero(graph.chosen)
+    graph, taken = fitted.graph, fitted.taken
+    kept = linear[0].take(~fitted.decides(linear[0].source, linear[0].target))
+    # A doubtful arc would make colliders, and so direct others.
+    arcs = np.flatnonzero(graph.chosen & (graph.probability > 0.5))
     source, target, direction = graph.source[arcs], graph.target[arcs], graph.direction[arcs]
     fixed = (direction > FIRM) | among(target, source, priors.forbidden) | ~taken[source]
     turned = undirected_arcs(source, target, fixed) * special.expit(-direction.clip(0))
@@ -84,7 +87,7 @@ def judge_mechanisms(
         tuple(priors.known.T),
     ]
     keys = np.unique(np.concatenate([pair_keys(*pair) for pair in ends]))
-    keys = keys[taken[pair_ends(keys)[1]]]
+    keys = keys[fitted.decides(*pair_ends(keys))]
     tail, head = pair_ends(keys)
     along = places(keys, pair_keys(graph.source, graph.target))
     against = places(keys, pair_keys(graph.target, graph.source))
@@ -113,16 +116,21 @@ def judge_mechanisms(
     )
     held = np.full(len(keys), -1)
     held[sure] = np.where(isolated.direct, isolated.contrast, -1)
-    absent, gained = (probability < _ABSENT) & graph.powered[head], pvalue < 1e-4
+    backward, gained = among(tail, head, graph.backward), pvalue < 1e-4
+    absent = (probability < _ABSENT) & graph.powered[head] & ~backward
     status = statuses(selection, held >= 0, known, absent)
     reasons: Reasons = {
         Status.DIRECT: [(True, Basis.CONTRAST)],
         Status.UNDIRECTED: [(True, Basis.NO_DIRECTION)],
         Status.INFERRED: [(known, Basis.KNOWN), (statistic > 2, Basis.SHOWN), (True, Basis.FITTED)],
         Status.ABSENT: [(gained, Basis.REFUTED), (True, Basis.NO_GAIN)],
-        Status.UNRESOLVED: [(True, Basis.DOUBTFUL)],
+        Status.UNRESOLVED: [(backward, Basis.LOOP), (True, Basis.DOUBTFUL)],
     }
-    margin = z_for(0.05) * stderr
+    # As in the linear fit, a count changes by a log fold.
+    units = np.ones(len(taken))
+    counts = np.flatnonzero(posterior.means.shifts.is_count)
+    units[counts] = [max(graph.model.variables[node].centre, 1e-9) for node in counts]
+    effect, margin = np.array([effect, z_for(0.05) * stderr]) * units[tail] / units[head]
     ours = PairTable(
         tail,
         head,
@@ -139,9 +147,7 @@ def judge_mechanisms(
         probability=probability,
     )
     varies = np.array([variable.varies for variable in graph.model.variables])
-    unlisted = _Unlisted(linear[1], taken, graph.powered, varies, priors.forbidden)
-    others = WithMisfits(unlisted, fitted.misfit, taken, priors)
-    return others.unsettled(_joined(kept, ours)), others
+    return _joined(kept, ours), _Unlisted(linear[1], fitted, varies, priors.forbidden)
 
 
 def _joined(first: PairTable, second: PairTable) -> PairTable:
@@ -160,17 +166,18 @@ class _Unlisted:
     """The pairs whose source showed no sign of improving the fit of its target."""
 
     linear: OtherPairs
-    taken: np.ndarray
-    powered: np.ndarray
+    fitted: Nonlinear
     varies: np.ndarray
     forbidden: np.ndarray
 
     def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
-        mine = self.taken[target]
+        mine = self.fitted.decides(source, target)
         theirs = self.linear.table(source[~mine], target[~mine])
         source, target = source[mine], target[mine]
         forbidden = among(source, target, self.forbidden)
-        powered, unknown = self.powered[target] & self.varies[source], np.full(len(source), np.nan)
+        backward = among(source, target, self.fitted.graph.backward)
+        powered = self.fitted.graph.powered[target] & self.varies[source] & ~backward
+        unknown = np.full(len(source), np.nan)
         probability = np.where(forbidden, 0, np.take(_UNSEEN, powered.astype(int)))
         ours = PairTable(
             source,
@@ -182,7 +189,11 @@ class _Unlisted:
             unknown,
             unknown,
             np.arcsinh(special.logit(probability)),
-            np.select([forbidden, powered], [Basis.FORBIDDEN, Basis.NO_GAIN], Basis.NO_POWER),
+            np.select(
+                [forbidden, backward, powered],
+                [Basis.FORBIDDEN, Basis.LOOP, Basis.NO_GAIN],
+                Basis.NO_POWER,
+            ),
             _BASIS_NAMES,
             probability=probability,
         )
