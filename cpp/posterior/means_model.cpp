@@ -64,6 +64,7 @@ Sweep MeansModel::sweep(Hyperparameters& given, const std::vector<Node>& order,
   out.lack_of_fit.resize(nnodes());
   out.exposure.resize(nnodes());
   out.silent_odds.resize(nnodes());
+  if (state_.forget_unmoved()) likelihoods_ = {};
   residuals_.weigh_by(std::move(given.precision));
   for (const Node node : order) {
     context.poll();
@@ -170,7 +171,9 @@ void MeansModel::admit_promising(Node node, const Hyperparameters& given) {
     const double prior = given.base_odds[source];
     screened_[at] = {};
     if (place_[source] >= 0 || source == node || !(prior > -INFINITY)) continue;
-    screened_[at] = regression_.test(state_.without_open(source));
+    const Column& column = state_.without_open(source);
+    if (column.units.empty()) continue;
+    screened_[at] = regression_.test(column);
     if (search_.is_called_for(screened_[at], prior)) admit(source, given);
   }
   const double outlier_odds = std::log(kOutliers * given.lack_of_fit);

@@ -104,6 +104,18 @@ const Entries& Propagation::close(const Entries& slopes, const std::vector<doubl
   return changes_;
 }
 
+bool Propagation::forget_unmoved() {
+  std::vector<Node> kept;
+  for (const Node node : moved_) {
+    if (!columns_[node].units.empty()) kept.push_back(node);
+  }
+  if (2 * kept.size() >= moved_.size()) return false;
+  for (const Node node : moved_)
+    has_moved_[node] = static_cast<char>(!columns_[node].units.empty());
+  moved_ = std::move(kept);
+  return true;
+}
+
 void Propagation::add_changes(Node node, double effect) {
   if (!std::exchange(has_moved_[node], true)) moved_.push_back(node);
   Column& column = columns_[node];

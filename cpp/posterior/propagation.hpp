@@ -34,8 +34,10 @@ class Propagation {
   const Entries& close(const Entries& slopes, const std::vector<double>& shifts);
 
   const Column& shifts(Node node) const { return columns_[node]; }
-  // The nodes that have ever had a shift. They keep their places, and new ones go at the end.
+  // The nodes that have had a shift. They keep their places, and new ones go at the end.
   const std::vector<Node>& moved() const { return moved_; }
+  // If most of those have none now, forgets these, and says so.
+  bool forget_unmoved();
 
  private:
   void add_changes(Node node, double effect);

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import knockdag as kd
+from knockdag.effects import estimate_shifts
+from knockdag.learners.priors import Priors
 from knockdag.learners.recorded import coverage
+from knockdag.learners.recorded.means import Means
 from knockdag.systems import erdos_renyi
 
 ACTIVE, IDLE = 12, 28
@@ -60,3 +63,17 @@ def test_nodes_that_moved_and_are_not_covered_get_their_arcs_from_the_changes(mo
         true, false = true + len(arcs & model.arcs), false + len(arcs - model.arcs)
     assert true >= 78  # Of 90.
     assert false <= 3
+
+
+def test_hidden_states_of_few_rows_are_found_and_reach_the_nodes_that_are_not_covered(monkeypatch):
+    monkeypatch.setattr(coverage, "affordable_nodes", lambda means: 200)
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(90, 3)) @ rng.normal(size=(3, 400))
+    rows = signal + rng.normal(0, 0.5, (90, 400))
+    means = Means.of(estimate_shifts(kd.read_screen(rows, [set()] * 90)))
+    skeleton = coverage.CoveredSearch(means, Priors.of(means.index, (), ()), 1).skeleton
+    assert (len(skeleton.states), skeleton.covered.sum()) == (3, 200)
+    others, states = ~skeleton.covered, skeleton.states * means.scale
+    shared = [(table.T @ table)[others][:, ~others].ravel() for table in (states, signal)]
+    assert np.corrcoef(shared)[0, 1] > 0.98
+    assert np.median((skeleton.noise * means.scale**2)[others]) == pytest.approx(0.25, rel=0.25)

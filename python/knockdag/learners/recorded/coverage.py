@@ -6,6 +6,8 @@ more than the data, it covers only the nodes whose edges matter most and are lik
 
 from __future__ import annotations
 
+import functools
+import operator
 from dataclasses import replace
 
 import numpy as np
@@ -15,10 +17,11 @@ from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.means import Means
 from knockdag.learners.recorded.scatter import Scatter
 from knockdag.learners.recorded.skeleton import OrderSearch, Precedences, Skeleton, rank_by_changes
+from knockdag.screen import Chunk
 from knockdag.support.labels import NodeIndex
 
 # These many nodes always fit in time, and in memory.
-_QUICK_NODES, _SMALL_NODES = 2000, 4000
+_QUICK_NODES, _SMALL_NODES = 2000, 3000
 _LEVEL = 0.05
 
 
@@ -64,6 +67,7 @@ class CoveredSearch:
             scatter = Scatter(means, threads, nodes, precise=True)
             self._search = OrderSearch(means, scatter, priors, threads)
             found = self._search.run(found.rank)
+        self._states, self._noise = _states_of_all(self._means, nodes, found)
         self.skeleton = self._widened(found)
 
     def reordered(self, given: Precedences) -> Skeleton | None:
@@ -78,8 +82,8 @@ class CoveredSearch:
         return None if np.array_equal(found.slopes.indices, self.skeleton.slopes.indices) else found
 
     def _widened(self, found: Skeleton) -> Skeleton:
-        nodes, rank, noise = self._nodes, self._rank.copy(), self._means.noise.copy()
-        states, covered = np.zeros((len(found.states), len(rank))), np.zeros(len(rank), dtype=bool)
+        nodes, rank, noise = self._nodes, self._rank.copy(), self._noise.copy()
+        states, covered = self._states.copy(), np.zeros(len(rank), dtype=bool)
         rank[nodes], noise[nodes], states[:, nodes] = found.rank, found.noise, found.states
         covered[nodes] = True
         return replace(
@@ -92,6 +96,33 @@ class CoveredSearch:
             covered=covered,
             covered_share=self._share**2,
         )
+
+
+def _states_of_all(
+    means: Means, nodes: np.ndarray, found: Skeleton
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's loadings and the noise that is left, by regression on the rows' states."""
+    states, rows = np.zeros((len(found.states), means.nmeasured)), means.shifts.residuals
+    if not len(states) or len(nodes) == means.nmeasured or rows is None:
+        return states, means.noise
+    local, shared = found.precision()
+    weights = np.zeros(states.shape, np.float32)
+    weights[:, nodes] = found.states @ local - found.states @ shared.T @ shared
+    visit = functools.partial(_products, weights)
+    sums = rows.reduce(visit, operator.iadd, factors=1 / means.scale, single=True)
+    squares, products = sums[0].clip(1e-100), sums[1:]
+    loadings = np.linalg.lstsq(products @ weights.T, products)[0]
+    explained = (loadings * products).sum(axis=0) / squares
+    left = ((1 - explained) * found.df / max(found.df - len(states), 1)).clip(1e-3, 1)
+    return loadings * np.sqrt(means.noise * found.df / squares), means.noise * left
+
+
+def _products(weights: np.ndarray, chunk: Chunk) -> np.ndarray:
+    """Each node's sum of squares, and then its products with each state."""
+    values = chunk.values
+    return np.vstack(
+        [np.einsum("ij,ij->j", values, values), weights @ values.T @ values], dtype=float
+    )
 
 
 def _narrowed(means: Means, nodes: np.ndarray, place: np.ndarray) -> Means:

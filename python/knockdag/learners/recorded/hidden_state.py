@@ -17,27 +17,47 @@ _MOST_ALTERNATIONS, _FACTOR_STEPS = 16, 8
 _SETTLED = 0.98  # The share of the edges that two more alternations leave, once they do little.
 _HOPELESS = 1.1  # A share of the edges to beat, beyond which no more alternations are tried.
 _LEAST_UNIQUENESS = 0.2  # A state that is more of one node than this leaves is that node.
-_LOADING_COST = 0.4  # In edges, which also pay for being chosen among all pairs.
+_LOADING_COST = 0.4  # At most, in edges, which also pay for being chosen among all pairs.
+_LEAST_SAVING = 2.5  # In loadings for each node: with fewer edges to spare, no state is tried.
 
 # Each node's slopes on earlier nodes under a correlation matrix, as sources × targets.
 Regressions = Callable[[np.ndarray], sparse.csr_array]
 
 
-def hidden_loadings(correlation: np.ndarray, regress: Regressions) -> np.ndarray:
-    """States × nodes, such that `correlation - loadings.T @ loadings` has a sparse graph."""
+def hidden_loadings(
+    correlation: np.ndarray, regress: Regressions, df: float, penalty: float
+) -> np.ndarray:
+    """States × nodes, such that `correlation - loadings.T @ loadings` has a sparse graph.
+
+    A loading costs the logarithm of `df`, as in the BIC, where an edge costs `penalty`.
+    """
     nnodes = len(correlation)
     best, least, nstates = np.zeros((0, nnodes)), float(regress(correlation).nnz), 1
-    worse = 0
-    while nstates <= min(_MOST_STATES, nnodes // 5) and worse < 2:
-        cost = _LOADING_COST * nstates * nnodes
-        if cost + nnodes > least:
+    worse, each = 0, min(np.log(df) / penalty, _LOADING_COST) * nnodes
+    # Few rows show no more edges for two states than for one, so the edges fall only at the last.
+    expected = _count_spikes(correlation, df) if df < nnodes and least > _LEAST_SAVING * each else 0
+    while nstates <= min(_MOST_STATES, nnodes // 5) and (worse < 2 or nstates <= expected):
+        cost = each * nstates
+        if cost + _LEAST_SAVING * each * (nstates > expected) > least:
             break
         loadings, nedges = _alternate(correlation, regress, nstates, least)
         worse = 0 if cost + nedges < least else worse + 1
         if not worse:
             best, least = loadings, cost + nedges
-        nstates += (nstates + 1) // 2
+        step = (nstates + 1) // 2
+        nstates += min(step, expected - nstates) if nstates < expected else step
     return best
+
+
+def _count_spikes(correlation: np.ndarray, df: float) -> int:
+    """The leading eigenvalues that are over twice the greatest that chance would give."""
+    basis = correlation[:, np.argsort(-np.abs(correlation).sum(axis=0))[: 2 * _MOST_STATES]]
+    for _ in range(3):
+        basis = linalg.qr(correlation @ basis, mode="economic")[0]
+    values = linalg.eigvalsh(basis.T @ correlation @ basis)[::-1]
+    # What the stronger ones leave of the variance sets the level of chance for each.
+    left = 1 - (values.cumsum() - values) / correlation.trace()
+    return int(np.cumprod(values > 2 * left * (1 + np.sqrt(len(correlation) / df)) ** 2).sum())
 
 
 def _alternate(

@@ -163,12 +163,14 @@ class OrderSearch:
         no_arcs, everyone = Candidates.of(self._known[:0], rank), np.ones(means.nunits, dtype=bool)
         self._first_rank = self._search(no_arcs, None, rank, self._votes(everyone)).rank
         correlation = scatter.pooled / scatter.df
-        self._loadings = hidden_loadings(correlation, self._regressions)
+        self._loadings = hidden_loadings(correlation, self._regressions, scatter.df, self._penalty)
         if len(self._loadings) and self._regressions(correlation).nnz < _FEW_PARENTS * nnodes:
             # A poor order adds edges too, which a state could stand in for.
             self._loadings = self._loadings[:0]
             self._first_rank = self.run().rank
-            self._loadings = hidden_loadings(correlation, self._regressions)
+            self._loadings = hidden_loadings(
+                correlation, self._regressions, scatter.df, self._penalty
+            )
         if len(self._loadings):
             self._pooled = scatter.pooled - scatter.df * self._loadings.T @ self._loadings
 
