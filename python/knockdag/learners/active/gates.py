@@ -36,6 +36,8 @@ class Gating(NamedTuple):
 def gating_of(cache: ContrastCache, values: Values) -> Callable[[Node], Gating]:
     """Where effects add up, a node's setting moves the means below it, and not the variances."""
 
+    summaries = functools.cache(cache.screen.moments)
+
     @functools.cache
     def gating(node: Node) -> Gating:
         ends = [regime for regime in cache.moves.get((node, CONTROL), []) if values.can_run(regime)]
@@ -50,7 +52,7 @@ def gating_of(cache: ContrastCache, values: Values) -> Callable[[Node], Gating]:
             ]
         ends = ends or [CONTROL]
         places = [cache.screen.position(Group(regime)) or 0 for regime in ends]
-        moments = cache.screen.moments(places)
+        moments = summaries()[places]
         variances = moments.variance
         with np.errstate(over="ignore"):
             ratio = variances.max(axis=0) * all(ends) / np.maximum(variances.min(axis=0), 1e-300)

@@ -143,6 +143,8 @@ class _Scores(NamedTuple):
 
 def _z_of_change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """|z| for each difference of covariances, by the pooled variance of the products."""
-    variance = np.maximum(np.hstack([before, after]).var(axis=1), 1e-4)
-    variance *= 1 / before.shape[1] + 1 / after.shape[1]
-    return abs(after.mean(axis=1) - before.mean(axis=1)) / np.sqrt(variance)
+    n, m = before.shape[1], after.shape[1]
+    first, second = before.sum(axis=1), after.sum(axis=1)
+    squares = sum(np.einsum("ij,ij->i", products, products) for products in (before, after))
+    variance = np.maximum(squares / (n + m) - ((first + second) / (n + m)) ** 2, 1e-4)
+    return abs(second / m - first / n) / np.sqrt(variance * (1 / n + 1 / m))
