@@ -110,9 +110,21 @@ class Search {
          std::vector<int> order, double price, const Context& context)
       : nodes_(nodes),
         precedence_(precedence),
+        pairs_(nodes.size() * nodes.size()),
         context_(context),
         hopeless_(-0.5 * static_cast<double>(features.nrows)),
         order_(std::move(order)) {
+    const std::size_t n = nodes.size();
+    for (std::size_t node = 0; node < n; ++node) {
+      for (std::size_t other = 0; other < n; ++other) {
+        pairs_[node * n + other].later =
+            precedence[other * n + node] - precedence[node * n + other];
+      }
+      std::uint8_t slot = 0;
+      for (const std::size_t other : nodes[node].candidates) {
+        pairs_[node * n + other].slot = pairs_[other * n + node].opposite_slot = ++slot;
+      }
+    }
     const Products products(features, nodes, context);
     std::vector<std::optional<AdditiveScore>> made(nodes.size());
     context.parallel_for(nodes.size(), 1, [&](int, std::size_t node) {
@@ -181,6 +193,14 @@ class Search {
  private:
   static constexpr double kLeastGain = 1e-2;
 
+  // All that a node needs to step over another, which is mostly none of its candidates.
+  struct Pair {
+    float later = 0;  // The gain in precedence if the node comes after the other.
+    std::uint8_t slot = 0, opposite_slot = 0;  // Among each other's candidates, from 1; or 0.
+  };
+
+  static BlockSet bit_of(std::uint8_t slot) { return slot == 0 ? 0 : BlockSet{1} << (slot - 1); }
+
   BlockChoice choice(int node) { return scores_[node].best(allowed_[node]); }
 
   int place_of(int node) const {
@@ -197,9 +217,7 @@ class Search {
   }
 
   BlockSet bit(int node, int candidate) const {
-    const auto& candidates = nodes_[node].candidates;
-    const auto found = std::find(candidates.begin(), candidates.end(), candidate);
-    return found == candidates.end() ? 0 : BlockSet{1} << (found - candidates.begin());
+    return bit_of(pairs_[node * nodes_.size() + candidate].slot);
   }
 
   void reset(const std::vector<int>& order) {
@@ -216,16 +234,17 @@ class Search {
 
   // The gain as `node`, whose allowed parents are `own`, steps over its neighbour in the order.
   double pass(int node, int other, int direction, BlockSet& own) {
-    const std::size_t n = nodes_.size();
-    double gain =
-        direction * (double{precedence_[other * n + node]} - precedence_[node * n + other]);
+    const Pair pair = pairs_[node * nodes_.size() + other];
+    double gain = direction * double{pair.later};
+    if (pair.slot == 0 && pair.opposite_slot == 0) return gain;
     const auto change = [&](int whose, BlockSet allowed, BlockSet flipped) {
       if (flipped == 0) return 0.0;
       const double before = scores_[whose].best(allowed).score;
       return scores_[whose].best(allowed ^ flipped).score - before;
     };
-    gain += change(node, own, bit(node, other)) + change(other, allowed_[other], bit(other, node));
-    own ^= bit(node, other);
+    gain += change(node, own, bit_of(pair.slot));
+    gain += change(other, allowed_[other], bit_of(pair.opposite_slot));
+    own ^= bit_of(pair.slot);
     return gain;
   }
 
@@ -258,6 +277,7 @@ class Search {
 
   const std::vector<BlockNode>& nodes_;
   const float* precedence_;
+  std::vector<Pair> pairs_;
   const Context& context_;
   double hopeless_;  // A loss that moving a node farther will not make good.
   std::vector<int> order_;

@@ -15,6 +15,7 @@ Parents = tuple[int, ...]
 PRICE = 4.0  # The log of the prior odds against an arc.
 BIN_EDGES = np.arange(1, 20) / 20  # Quantiles of the noise, for `shape_gain`.
 _ENOUGH_ROWS = 20_000  # To see which nodes are worth a fit.
+_FEW_ROWS = 2000  # To see whether many values are tied.
 
 
 class Mechanism(Protocol):
@@ -99,7 +100,7 @@ def shape_gain(sample: Sample, node: int, errors: np.ndarray, edges: np.ndarray)
     usual, bins = sample.usual(node), np.searchsorted(edges, errors)
     counts = np.bincount(bins[usual], minlength=len(edges) + 1)
     # Tied values stay in one bin only for as long as the node has no parents.
-    ties = np.unique(sample.codes[node, usual][:_ENOUGH_ROWS], return_counts=True)[1]
+    ties = np.unique(sample.codes[node, usual][:_FEW_ROWS], return_counts=True)[1]
     if not len(ties) or ties.max() * len(counts) > ties.sum():
         return np.zeros(sample.nrows)
     return usual * np.log(counts.clip(1) / counts.mean())[bins]

@@ -17,7 +17,6 @@ from knockdag.learners.recorded.mechanisms.order import changes, starting_order
 from knockdag.learners.recorded.mechanisms.parents import Choice
 from knockdag.learners.recorded.mechanisms.runs import (
     chances_of_run_effects,
-    run_effect_signs,
     run_offsets,
     run_variance,
 )
@@ -116,8 +115,8 @@ def fit_graph(
 
 def _run_effects(search: Search) -> dict[tuple[int, int], float]:
     """For each arc, the chance that it stands in for a run effect."""
-    sample, graph = search.sample, search.graph
-    signs = search.each(lambda n: run_effect_signs(sample, n, graph[n]), range(len(graph)))
+    graph = search.graph
+    signs = search.each(search.run_effect_signs, range(len(graph)))
     arcs = [(source, node) for node, parents in enumerate(graph) for source in parents]
     chances = zip(arcs, chances_of_run_effects(np.vstack(signs)), strict=True)
     return {arc: chance for arc, chance in chances if not search.known[arc]}

@@ -27,10 +27,15 @@ class Regression:
     ) -> np.ndarray:
         """The scatter of a node's features that these others leave."""
         scatter = self.scatter if scatter is None else scatter
-        scatter = scatter + 1e-4 * self.nrows * np.eye(len(scatter))
-        own, rest = self._owner == of, (self._owner[:, None] == list(given)).any(axis=1)
-        across = scatter[rest][:, own]
-        return scatter[own][:, own] - across.T @ np.linalg.solve(scatter[rest][:, rest], across)
+        (own,), (rest,) = np.nonzero(self._owner == of), np.nonzero(self._holds(given))
+        lines, size = np.append(own, rest), len(own)
+        part = scatter[np.ix_(lines, lines)]
+        part.flat[:: len(lines) + 1] += 1e-4 * self.nrows
+        across = part[size:, :size]
+        return part[:size, :size] - across.T @ np.linalg.solve(part[size:, size:], across)
+
+    def _holds(self, nodes: Collection[int]) -> np.ndarray:
+        return (self._owner[:, None] == list(nodes)).any(axis=1)
 
     def gain(
         self, source: int, given: set[int], scatter: np.ndarray | None = None, lost: int = 0

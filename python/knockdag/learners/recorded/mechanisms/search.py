@@ -18,6 +18,7 @@ from knockdag.learners.recorded.mechanisms.instruments import (
 )
 from knockdag.learners.recorded.mechanisms.order import Start
 from knockdag.learners.recorded.mechanisms.parents import Choice, Selector
+from knockdag.learners.recorded.mechanisms.runs import run_effect_signs
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _MOST_ROUNDS = 5
@@ -54,6 +55,8 @@ class Search:
         self.converged = False
         self._tried: set[tuple[tuple[int, Parents], ...]] = set()
         self._triangles = share_of_triangles(self.graph)
+        self._exhausted: dict[int, tuple[Fit, set[int]]] = {}  # None of these promised a gain.
+        self._signs: dict[tuple[int, Parents], np.ndarray] = {}
         self._longer: dict[int, tuple[Fit, Fit]] = {}
 
     def run(self) -> None:
@@ -68,7 +71,7 @@ class Search:
 
     def resume(self, sample: Sample, start: Start, changed: set[int]) -> None:
         """Go on with a sample in which these nodes have slightly different values."""
-        self.sample, self.start = sample, start
+        self.sample, self.start, self._signs = sample, start, {}
         stale = {n for n, parents in enumerate(self.graph) if changed & {n, *parents}}
         self._tried = {state for state in self._tried if not stale & {node for node, _ in state}}
 
@@ -113,7 +116,8 @@ class Search:
         graph = self.graph.copy()
         for node, choice in changes.items():
             graph[node] = choice.fit.parents
-        if any(node in _reached(graph, graph[node]) for node in changes):
+        grown = (node for node in changes if set(graph[node]) - set(self.graph[node]))
+        if any(node in _reached(graph, graph[node]) for node in grown):
             return False
         self.graph = graph
         for node, choice in changes.items():
@@ -141,9 +145,25 @@ class Search:
     def instruments(self, node: int) -> list[Instrument]:
         return instruments(self.sample, node, self.graph, self.doubted(node), self._triangles)
 
+    def run_effect_signs(self, node: int) -> np.ndarray:
+        if (key := (node, self.graph[node])) not in self._signs:
+            self._signs[key] = run_effect_signs(self.sample, *key)
+        return self._signs[key]
+
     def _extend(self) -> bool:
         before, allowed, nodes = self.graph, self.allowed(), range(self.sample.nnodes)
-        found = self.each(lambda n: self.selector(n).extend(self.choices[n], allowed[n]), nodes)
+
+        def extended(node: int) -> Choice:
+            old, asked = self.choices[node], set(allowed[node])
+            fit, seen = self._exhausted.get(node, (None, set()))
+            if fit is old.fit and asked <= seen:
+                return old
+            new = self.selector(node).extend(old, allowed[node])
+            if new.fit is old.fit and len(new.evidence) == len(old.evidence):
+                self._exhausted[node] = old.fit, asked
+            return new
+
+        found = self.each(extended, nodes)
         for node in sorted(nodes, key=lambda n: self.choices[n].fit.score - found[n].fit.score):
             self.apply({node: found[node]})
         return self.graph != before
@@ -185,8 +205,8 @@ class Search:
     def _reverse(self) -> bool:
         moves = [
             (sources, node)
-            for node in range(self.sample.nnodes)
-            for sources in self._turnable(node)
+            for node, sets in enumerate(self.each(self._turnable, range(self.sample.nnodes)))
+            for sources in sets
             if self._state(node, *sources) not in self._tried
         ]
         touched: set[int] = set()

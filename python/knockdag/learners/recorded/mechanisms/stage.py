@@ -149,7 +149,7 @@ def _sample(posterior: Posterior, categorical: np.ndarray) -> tuple[Sample, int]
     limit = fair_share(sizes, min(_MOST_ROWS, _MOST_VALUES // nnodes))
     rows = chosen_rows(screen, sizes.clip(max=limit))
     require_memory(
-        _BYTES_FOR_EACH * len(rows) * nnodes + 40 * nnodes**2,
+        _BYTES_FOR_EACH * len(rows) * nnodes + 56 * nnodes**2,
         f"fitting the mechanisms of {nnodes:,} nodes",
         'choose fewer with variables=, or pass mechanisms="linear"',
     )
