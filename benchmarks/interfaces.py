@@ -7,6 +7,7 @@ import io
 import re
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -309,6 +310,7 @@ def main() -> None:
     sizes, factors = ([TINY], [1]) if options.quick else (SIZES, [1, 10])
     wanted, seed = re.compile(options.only).search, options.seed
     matplotlib.use("agg")
+    warnings.filterwarnings("ignore", "Writing zarr")
     if "calls" in options.parts:
         print_table(
             f"Scale-free graphs with two arcs a node; screens of {ROWS} rows a knockout",

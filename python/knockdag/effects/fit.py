@@ -27,10 +27,8 @@ from knockdag.effects.transforms import transformed
 from knockdag.screen import ArrayRows, Factor, Screen
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
-from knockdag.support.resources import require_memory
 
 _FEWEST_DF = 3
-_TABLES = 12  # Of units × nodes, at the peak of a fit in batches and its table of effects.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +74,6 @@ def fit_screen(given: Screen, by: str | None, threads: int) -> Fit:
     layout = layout_of(rows, by)
     key = "fit", layout.additive, len(layout.units)
     if key not in given.derived:
-        require_memory(
-            8 * _TABLES * len(layout.units) * len(screen.nodes),
-            f"the effects of {len(layout.units):,} guides on {len(screen.nodes):,} variables",
-            "choose fewer with variables=, or pool the guides with guide=False",
-        )
         choices = Choices.under(given.transform if has_rows else False)
         given.derived[key] = _fitted(screen, rows, layout, choices, threads)
     return given.derived[key]

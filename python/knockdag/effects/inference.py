@@ -79,8 +79,9 @@ def compared(
             found = _pooled(shifts, pooling, strip, skewed)
             results: Any = None if skewed.all() else _difference(found, fit.noise.df[strip])
             if skewed.any():
+                critical = special.stdtrit(df[strip], 1 - level / 2)
                 folds = _core.fold_changes(*found, fit.is_count[strip])
-                folds[1] = agreeing(*folds, special.stdtrit(df[strip], 1 - level / 2))
+                folds[1] = agreeing(folds[0], folds[1], folds[2], critical)
                 results = folds if results is None else np.where(skewed, folds, results)
         effect[:, strip], stderr[:, strip], statistic[:, strip] = results
 

@@ -12,6 +12,10 @@ from knockdag.effects.noise import strips
 from knockdag.effects.observation import Choices, Observation, inspected, second_look
 from knockdag.effects.regression import Regression, Term, design_of
 from knockdag.screen import Screen
+from knockdag.support.resources import require_memory
+
+# Tables of units × nodes at the peak of a fit and its effects, and how many more some fits need.
+_TABLES, _TO_ADJUST, _TO_INSPECT = 5, 4, 6
 
 
 class Totals(NamedTuple):
@@ -40,6 +44,12 @@ def totals_of(
     terms = [*declared, *batches.candidates(screen, layout)]
     sets = [layout.strata, design_of(layout, terms)]
     looking = choices.mask and layout.df > 0 and bool(inspected(screen, seen).any())
+    ntables = _TABLES + _TO_ADJUST * bool(terms) + _TO_INSPECT * looking
+    require_memory(
+        8 * ntables * len(layout.units) * len(screen.nodes),
+        f"the effects of {len(layout.units):,} guides on {len(screen.nodes):,} variables",
+        "choose fewer with variables=, or pool the guides with guide=False",
+    )
     powers, (sums,) = seen.sums(screen, sets, [4 if looking else 2, 1], threads)
     known = _known_weight(layout, seen)
     if looking:

@@ -19,9 +19,11 @@ from knockdag.learners.recorded.scatter import Scatter
 from knockdag.learners.recorded.skeleton import OrderSearch, Precedences, Skeleton, rank_by_changes
 from knockdag.screen import Chunk
 from knockdag.support.labels import NodeIndex
+from knockdag.support.resources import require_memory
 
 # These many nodes always fit in time, and in memory.
 _QUICK_NODES, _SMALL_NODES = 2000, 3000
+_COPIES = 5  # Of the scatter, while hidden states are sought.
 _LEVEL = 0.05
 
 
@@ -59,6 +61,9 @@ class CoveredSearch:
             self._place = np.argsort(np.append(nodes, np.setdiff1d(self._place, nodes)))
             means = _narrowed(means, nodes, self._place)
         self._nodes = nodes
+        require_memory(
+            8 * _COPIES * count**2, f"correlating {count:,} nodes", "choose fewer with variables="
+        )
         priors = Priors(self._place[priors.known], self._place[priors.forbidden])
         scatter = Scatter(means, threads, nodes)
         self._search = OrderSearch(means, scatter, priors, threads)

@@ -137,7 +137,7 @@ def _fit(
 ) -> Discovery:
     nnodes, nregimes = len(screen.nodes) + len(screen.unmeasured), len(screen.regimes)
     require_memory(
-        8 * nnodes * (4 * nnodes + 16 * nregimes),
+        8 * 16 * nnodes * nregimes,
         f"learning {nnodes:,} nodes from {nregimes:,} regimes",
         "choose fewer with variables=",
     )

@@ -36,7 +36,7 @@ class Scatter:
         factors[nodes] = 1 / means.scale
         self._reduce = functools.partial(rows.reduce, columns=nodes, factors=factors)
         gram, grouped = self._reduce(_gram, _added, single=self._rounded)
-        self.pooled: np.ndarray = gram
+        self.pooled: np.ndarray = gram.astype(float, copy=False)
         if np.ndim(gaps := rows.gap_scatter):
             self.pooled += (gaps * np.outer(factors, factors))[np.ix_(nodes, nodes)]
         self.recorded = (1 - rows.gap_shares[nodes]).clip(0.01)  # Each node's share of the rows.
@@ -82,8 +82,13 @@ def _gram(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
     """The products of the rows, and the number of rows in each unit."""
     starts = range(0, max(len(chunk.groups), 1), _BLOCK_ROWS)
     blocks = (chunk.values[start : start + _BLOCK_ROWS] for start in starts)
-    gram = functools.reduce(operator.iadd, ((b.T @ b).astype(float, copy=False) for b in blocks))
+    gram = functools.reduce(_summed, (block.T @ block for block in blocks))
     return gram, np.bincount(chunk.groups[chunk.groups >= 0])
+
+
+def _summed(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """In double precision, and in place if `left` has that."""
+    return operator.iadd(left.astype(float, copy=False), right)
 
 
 def _added(
@@ -91,7 +96,7 @@ def _added(
 ) -> tuple[np.ndarray, np.ndarray]:
     size = max(len(left[1]), len(right[1]))
     counts = (np.pad(part[1], (0, size - len(part[1]))) for part in (left, right))
-    return operator.iadd(left[0], right[0]), np.add(*counts)
+    return _summed(left[0], right[0]), np.add(*counts)
 
 
 def _blocks(layout: tuple[int, Lists, Lists], threads: int, chunk: Chunk) -> np.ndarray:
