@@ -33,13 +33,13 @@ class LogLinear:
     shape: float
 
     def mean(self, parents: np.ndarray) -> np.ndarray:
-        return (self._rate(parents) - self.own.centre) / self.own.scale
+        return (self.rate(parents) - self.own.centre) / self.own.scale
 
     def draw(self, parents: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        counts = rng.poisson(rng.gamma(self.shape, self._rate(parents) / self.shape))
+        counts = rng.poisson(rng.gamma(self.shape, self.rate(parents) / self.shape))
         return self.own.code(counts)
 
-    def _rate(self, parents: np.ndarray) -> np.ndarray:
+    def rate(self, parents: np.ndarray) -> np.ndarray:
         blocks = (
             _log_fold(variable, line) if counted else variable.features(line)
             for variable, counted, line in zip(self.inputs, self.counted, parents, strict=True)
@@ -58,14 +58,39 @@ def first(sample: Sample, node: int, likely: Parents, allowed: Parents) -> Fit:
 def refit(
     sample: Sample, node: int, parents: Parents, near: Fit | None = None, thorough: bool = False
 ) -> Fit:
-    """Fisher scoring. The counts are over their size factors, so they need not be whole."""
+    """The counts are over their size factors, so they need not be whole."""
     usual, own = sample.usual(node), sample.variables[node]
     counts = own.decode(sample.codes[node, usual]).clip(0)
-    blocks = (sample.log_rates.get(parent, sample.block(parent)) for parent in parents)
+    inputs = tuple(sample.variables[parent] for parent in parents)
+    counted = tuple(parent in sample.log_rates for parent in parents)
+    blocks = [sample.log_rates.get(parent, sample.block(parent)) for parent in parents]
     design = np.vstack([*blocks, np.ones(sample.nrows)])[:, usual]
+    start = _rate(own, np.zeros(len(counts)))
+    shape = _shape(counts, start) if near is None else _model(near).shape
+    weights, rate = _regression(own, counts, design, shape)
+    shape = _shape(counts, rate)
+    likelihood, residuals = np.zeros((2, sample.nrows), np.float32)
+    nrows = max(len(counts), 1)
+    each = _likelihood(counts, rate, shape) - gammaln(counts + 1)
+    likelihood[usual] = each = each - len(design) * np.log(nrows) / nrows / 2  # Schwarz's.
+    residuals[usual] = (counts - rate) / np.sqrt(rate + rate**2 / shape)
+    if any(counted) and len(counts):
+        # Predictions go by the parents' counts, which can stand for the first line of a rate only.
+        blocks = [b[:1] if first else b for b, first in zip(blocks, counted, strict=True)]
+        design = np.vstack([*blocks, np.ones(sample.nrows)])[:, usual]
+        weights = _regression(own, counts, design, shape)[0]
+        seen = LogLinear(own, inputs, counted, weights, shape).rate(sample.codes[list(parents)])
+        weights[-1] += np.log(rate.mean() / seen[usual].mean())
+    model = LogLinear(own, inputs, counted, weights, shape)
+    return Fit(parents, model, float(each.sum()), likelihood, residuals[None])
+
+
+def _regression(
+    own: Variable, counts: np.ndarray, design: np.ndarray, shape: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and each row's mean, by Fisher scoring."""
     weights, prior = np.zeros(len(design)), _RIDGE * np.eye(len(design))
     rate = _rate(own, weights @ design)
-    shape = _shape(counts, rate) if near is None else _model(near).shape
     for _ in range(_MOST_STEPS):
         damping = 1 / (1 + rate / shape)
         slope = design @ ((counts - rate) * damping) - _RIDGE * weights
@@ -75,18 +100,7 @@ def refit(
         rate = _rate(own, weights @ design)
         if step @ slope < 0.05:
             break
-    shape = _shape(counts, rate)
-    likelihood, residuals = np.zeros((2, sample.nrows), np.float32)
-    nrows = max(len(counts), 1)
-    each = _likelihood(counts, rate, shape) - gammaln(counts + 1)
-    likelihood[usual] = each = each - len(design) * np.log(nrows) / nrows / 2  # Schwarz's.
-    residuals[usual] = (counts - rate) / np.sqrt(rate + rate**2 / shape)
-    inputs = tuple(sample.variables[parent] for parent in parents)
-    model = LogLinear(own, inputs, tuple(n in sample.log_rates for n in parents), weights, shape)
-    if any(model.counted) and len(counts):  # Predictions go by the counts, which are noisier.
-        seen = own.decode(model.mean(sample.codes[list(parents)][:, usual]))
-        weights[-1] += np.log(rate.mean() / seen.mean().clip(1e-12))
-    return Fit(parents, model, float(each.sum()), likelihood, residuals[None])
+    return weights, rate
 
 
 def caused_by_categories(sample: Sample, counts: np.ndarray, moved: np.ndarray) -> np.ndarray:
@@ -103,7 +117,7 @@ def caused_by_categories(sample: Sample, counts: np.ndarray, moved: np.ndarray) 
 
 
 def with_log_rates(sample: Sample, counts: np.ndarray, causes: np.ndarray) -> Sample:
-    """The sample, with the expected log rate of each node in the mask `counts`.
+    """The sample, with the expected log rates of the `counts`, with and without a half added.
 
     Its prior is a gamma law, about a product of factors for the row's regime and for the categories
     in its line of `causes`. These must not be its descendants, which the rate would give away.
@@ -116,7 +130,8 @@ def with_log_rates(sample: Sample, counts: np.ndarray, causes: np.ndarray) -> Sa
             rate *= ((np.bincount(level, seen) + 1) / (np.bincount(level, rate) + 1))[level]
         shape = _shape(seen[:_ROWS_FOR_A_SHAPE], rate[:_ROWS_FOR_A_SHAPE])
         logs = digamma(shape + seen) - np.log1p(shape / rate)
-        log_rates[node] = (logs - logs.mean()).astype(np.float32)
+        softened = np.log((np.exp(logs) + 0.5) / (own.centre + 0.5))
+        log_rates[node] = np.array([softened, logs - logs.mean()], np.float32)
     return replace(sample, log_rates=log_rates)
 
 

@@ -58,6 +58,11 @@ class Family(Protocol):
         """What each row's likelihood would gain if the shape of the noise were fitted too."""
 
 
+def worth(fit: Fit) -> float:
+    """The score, less the price of the arcs."""
+    return fit.score - PRICE * len(fit.parents)
+
+
 def chance_gain(df: np.ndarray | float, price: float) -> np.ndarray:
     """A log-likelihood gain that so many idle parameters pass once in exp(price) times at most."""
     return df / 2 + np.sqrt(price * df) + price

@@ -55,6 +55,7 @@ class Model:
         if not cause.categorical:
             low, high = np.quantile(self.reference[source], [0.01, 0.99])
             grid = cause.decode(np.linspace(low, high, _GRID))
+            grid[np.abs(grid) < 1e-6 * cause.scale] = 0  # Codes have single precision.
         mechanism, lines = self.mechanisms[target], []
         for code in cause.code(grid):
             parents = self._with(source, target, code)

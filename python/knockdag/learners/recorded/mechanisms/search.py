@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr
 
-from knockdag.learners.recorded.mechanisms import linear, smooth
-from knockdag.learners.recorded.mechanisms.family import PRICE, Family, Fit, Parents, chance_gain
+from knockdag.learners.recorded.mechanisms.family import PRICE, Family, Fit, Parents, worth
 from knockdag.learners.recorded.mechanisms.instruments import (
     Instrument,
     instruments,
@@ -18,21 +15,14 @@ from knockdag.learners.recorded.mechanisms.instruments import (
 )
 from knockdag.learners.recorded.mechanisms.order import Start
 from knockdag.learners.recorded.mechanisms.parents import Choice, Selector
+from knockdag.learners.recorded.mechanisms.paths import children_of, reached
+from knockdag.learners.recorded.mechanisms.reversals import reversal, turnable
 from knockdag.learners.recorded.mechanisms.runs import run_effect_signs
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _MOST_ROUNDS = 5
 _LARGEST_GATE = 4
-_MISSHAPEN = 0.05  # Log-likelihood for each row.
-_CANCELLED = 0.2  # The share of a gain that is left, below which colliders are suspected.
 FIRM = 3.0  # Log odds at which a direction is settled.
-
-
-@dataclass(frozen=True, eq=False)
-class _Reversal:
-    choices: dict[int, Choice]
-    gain: float  # In the score, beyond what two fits of one model may differ by.
-    odds: float  # The log odds of the present direction.
 
 
 class Search:
@@ -106,8 +96,8 @@ class Search:
 
     def allowed(self) -> list[Parents]:
         """For each node, the candidates that would close no loop."""
-        children = _children(self.graph)
-        below = (_reached(children, [node]) for node in range(len(children)))
+        children = children_of(self.graph)
+        below = (reached(children, [node]) for node in range(len(children)))
         pairs = zip(self.start.candidates, below, strict=True)
         return [tuple(n for n in own if n not in barred) for own, barred in pairs]
 
@@ -117,7 +107,7 @@ class Search:
         for node, choice in changes.items():
             graph[node] = choice.fit.parents
         grown = (node for node in changes if set(graph[node]) - set(self.graph[node]))
-        if any(node in _reached(graph, graph[node]) for node in grown):
+        if any(node in reached(graph, graph[node]) for node in grown):
             return False
         self.graph = graph
         for node, choice in changes.items():
@@ -134,7 +124,7 @@ class Search:
         pairs = [
             (source, target)
             for source in np.flatnonzero(self.start.moved.any(axis=1)).tolist()
-            for target in sorted(_reached(self.graph, self.graph[source]))
+            for target in sorted(reached(self.graph, self.graph[source]))
             if self.start.moved[source, target]
         ]
         return np.array(pairs, np.intp).reshape(-1, 2)
@@ -179,7 +169,7 @@ class Search:
         ]
         for loss, node, parent in sorted(refuted):
             own = self.choices[node]
-            between = _reached(_children(self.graph), [node]) & _reached(self.graph, [parent])
+            between = reached(children_of(self.graph), [node]) & reached(self.graph, [parent])
             if parent in own.evidence or not between:
                 continue
             weak = {
@@ -189,7 +179,7 @@ class Search:
                 if self.choices[j].evidence[i].gain < -loss / 10 and not self.known[i, j]
             }
             rest = [[i for i in some if (i, j) not in weak] for j, some in enumerate(self.graph)]
-            if node in _reached(rest, [parent]):
+            if node in reached(rest, [parent]):
                 continue
             changes = {node: self.selector(node).extend(own, (parent,))}
             if parent not in changes[node].fit.parents:
@@ -205,12 +195,14 @@ class Search:
     def _reverse(self) -> bool:
         moves = [
             (sources, node)
-            for node, sets in enumerate(self.each(self._turnable, range(self.sample.nnodes)))
+            for node, sets in enumerate(
+                self.each(lambda n: turnable(self, n), range(self.sample.nnodes))
+            )
             for sources in sets
             if self._state(node, *sources) not in self._tried
         ]
         touched: set[int] = set()
-        tried = zip(moves, self.each(lambda move: self._reversal(*move), moves), strict=True)
+        tried = zip(moves, self.each(lambda move: reversal(self, *move), moves), strict=True)
         for (sources, target), found in sorted(tried, key=lambda pair: -pair[1].gain):
             if touched & {target, *sources}:
                 continue
@@ -230,40 +222,6 @@ class Search:
     def _state(self, *nodes: int) -> tuple[tuple[int, Parents], ...]:
         return tuple((node, self.graph[node]) for node in nodes)
 
-    def _turnable(self, node: int) -> list[Parents]:
-        """Sets of parents that may be children, with which none of the others comes after one.
-
-        Each doubted parent is one, with the much weaker parents that it leads to. So are all that
-        look like colliders: a node that follows several children gains nothing by passing one.
-        """
-        graph, doubted, evidence = self.graph, self.doubted(node), self.choices[node].evidence
-        above = {parent: _reached(graph, [parent]) for parent in graph[node] if doubted}
-        sets = []
-        for source in doubted:
-            weaker = (n for n in above if evidence[n].gain < evidence[source].gain / 4)
-            sets.append({source, *(n for n in weaker if source in above[n])})
-        if len(doubted) > 1:
-            suspects = (each for each in self.instruments(node) if each.left < _CANCELLED)
-            colliders = {source for each in suspects for source in each.colliders}
-            colliders |= {n for n in doubted if colliders & above[n]}
-            sets += [colliders] * (len(colliders) > 1 and colliders not in sets)
-            if len(doubted) == len(above) and set(doubted) not in sets and self._is_misshapen(node):
-                sets.append(set(doubted))
-        return [
-            tuple(sorted(sources))
-            for sources in sets
-            if all(node in self.start.candidates[source] for source in sources)
-            and not self.known[list(sources), node].any()
-            and not any(sources & above[n] for n in above.keys() - sources)
-        ]
-
-    def _is_misshapen(self, node: int) -> bool:
-        """Whether the node is so far from Gaussian that the first order shuns it as a root."""
-        if self.families[node] is not smooth:
-            return False
-        alone = linear.refit(self.sample, node, ())
-        return bool(linear.noise_gain(self.sample, node, alone).mean() > _MISSHAPEN)
-
     def _sink(self) -> bool:
         """Turn all the arcs out of a categorical node at once.
 
@@ -271,7 +229,7 @@ class Search:
         and no single reversal leads from one such graph to a better one.
         """
         before = self.graph
-        for node, children in enumerate(_children(before)):
+        for node, children in enumerate(children_of(before)):
             wanted = {*before[node], *children, *(n for c in children for n in before[c])} - {node}
             if (
                 not self.sample.variables[node].categorical
@@ -287,105 +245,15 @@ class Search:
                 parents = wanted if other == node else set(old.parents) - {node}
                 fit = selector.refit(old, parents, thorough=True)
                 changes[other] = selector.improve(Choice(fit, {}), fit.parents)
-                gain += _worth(changes[other].fit) - _worth(old) - old.slack
+                gain += worth(changes[other].fit) - worth(old) - old.slack
             if gain > PRICE:
                 self.apply(changes)
         return self.graph != before
 
-    def _longer_fit(self, node: int) -> Fit:
+    def longer_fit(self, node: int) -> Fit:
         """The node's fit, trained for as long again as a rival to it is."""
         fit, known = self.choices[node].fit, self._longer.get(node)
         if known is None or known[0] is not fit:
             known = fit, self.selector(node).refit(fit, set(fit.parents), thorough=True)
             self._longer[node] = known
         return known[1]
-
-    def _reversal(self, sources: Parents, target: int) -> _Reversal:
-        """The nodes may take each other's parents as well, as an equivalent graph would."""
-        sample, graph, ends = self.sample, self.graph, (*sources, target)
-        shared = {parent for node in ends for parent in graph[node]}
-        above = {n for n in shared if not _reached(graph, [n]).intersection(sources)}
-        kept, turned, options = [self._longer_fit(node) for node in ends], [], []
-        for node in ends:
-            selector, old = self.selector(node), self.choices[node]
-            others = set(sources) if node == target else {target}
-            own = set(old.fit.parents) ^ others
-            wanted = above if node == target else own | above.intersection(graph[target])
-            options.append(tuple(n for n in self.start.candidates[node] if n in wanted))
-            sets = {frozenset(options[-1])}
-            if not old.fit.slack:  # A table pays dearly for a parent that it does not need.
-                sets.add(frozenset(own))
-            fits = [selector.refit(old.fit, set(s), thorough=True) for s in sorted(sets, key=len)]
-            evidence = {n: seen for n, seen in old.evidence.items() if n not in wanted}
-            turned.append(Choice(max(fits, key=_worth), evidence))
-        slack = 2 * sum(fit.slack for fit in kept)
-        # Under a soft intervention a node still follows its parent, which its own fit leaves out.
-        soft = sum(_dependence(sample, n, target) - _dependence(sample, target, n) for n in sources)
-
-        def compared() -> tuple[float, np.ndarray]:
-            gain, change = soft, np.zeros(sample.nrows)
-            for node, new, old in zip(ends, turned, kept, strict=True):
-                noise_gain = self.families[node].noise_gain
-                shape = noise_gain(sample, node, new.fit) - noise_gain(sample, node, old)
-                gain += _worth(new.fit) - _worth(old) + shape.sum()
-                change += new.fit.likelihood - old.likelihood + shape
-            return gain, change
-
-        at_stake = sum(self.choices[target].evidence[source].gain for source in sources)
-        gain, change = compared()
-        if hopeful := gain > -(2 * slack + PRICE * len(shared) + at_stake / 20):
-            jobs = zip(ends, turned, options, strict=True)
-            turned = [self.selector(node).improve(new, allowed) for node, new, allowed in jobs]
-            gain, change = compared()
-        usual = np.all([sample.usual(node) for node in ends], axis=0)
-        odds = _odds(change[~usual], soft, 1.0)
-        if slack:  # Lines and tables fit alike in both directions, where nothing was set.
-            odds += _odds(change[usual], 0.0, 2 * slack)
-        choices = dict(zip(ends, turned, strict=True))
-        return _Reversal(choices, gain - 1 - slack / 2 if hopeful else -np.inf, -odds)
-
-
-def _worth(fit: Fit) -> float:
-    return fit.score - PRICE * len(fit.parents)
-
-
-def _children(graph: Sequence[Iterable[int]]) -> list[list[int]]:
-    children: list[list[int]] = [[] for _ in graph]
-    for node, parents in enumerate(graph):
-        for parent in parents:
-            children[parent].append(node)
-    return children
-
-
-def _reached(following: Sequence[Iterable[int]], starts: Iterable[int]) -> set[int]:
-    seen = set(starts)
-    waiting = list(seen)
-    while waiting:
-        fresh = [node for node in following[waiting.pop()] if node not in seen]
-        seen.update(fresh)
-        waiting += fresh
-    return seen
-
-
-def _odds(changes: np.ndarray, extra: float, noise: float) -> float:
-    """The log odds that the sum of these changes in log-likelihood is truly positive (Vuong)."""
-    statistic = (changes.sum() + extra) / np.sqrt(changes @ changes + noise**2)
-    return float(log_ndtr(statistic) - log_ndtr(-statistic))
-
-
-def _dependence(sample: Sample, node: int, other: int) -> float:
-    """What `other` tells of `node` beyond chance, in the rows in which `node` is targeted."""
-    rows = sample.targeted[node]
-    own, given = (
-        sample.features[np.ix_(sample.plain_lines([node]), rows)],
-        sample.block(other)[:, rows],
-    )
-    if len(rows) < 4 * (len(own) + len(given)):
-        return 0.0
-    joint = np.cov(np.vstack([own, given])) + 1e-4 * np.eye(len(own) + len(given))
-    whole, first, second = (
-        np.linalg.slogdet(joint[part, part])[1]
-        for part in (slice(None), slice(len(own)), slice(len(own), None))
-    )
-    gain = len(rows) / 2 * (first + second - whole)
-    return float(max(gain - chance_gain(len(own) * len(given), 1.0), 0))
