@@ -43,7 +43,7 @@ class Block(NamedTuple):
         nrows, width = self.values.shape
         step = max((nvalues or CHUNK_VALUES) // max(width, 1), 1)
         for start in range(0, nrows, step):
-            values = self.values if step >= nrows else self.values[start : start + step]
+            values = self.values if step >= nrows else _some_rows(self.values, start, step)
             first = self.rows.start + start
             yield Block(values, slice(first, first + values.shape[0]), self.columns)
 
@@ -66,6 +66,15 @@ class Block(NamedTuple):
 
     def shifted(self, offset: int) -> Block:
         return self._replace(rows=slice(self.rows.start + offset, self.rows.stop + offset))
+
+
+def _some_rows(values: Any, start: int, count: int) -> Any:
+    if not hasattr(values, "indptr"):
+        return values[start : start + count]
+    # scipy's own slice looks at the column of every value, twice.
+    starts = values.indptr[start : start + count + 1]
+    kept, shape = slice(starts[0], starts[-1]), (len(starts) - 1, values.shape[1])
+    return type(values)((values.data[kept], values.indices[kept], starts - starts[0]), shape)
 
 
 class Rows(Protocol):
