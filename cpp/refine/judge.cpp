@@ -51,6 +51,7 @@ class Judge {
   struct View {
     std::int32_t number;
     const Contrast* contrast;
+    bool slight;  // Its step is too short to refute an arc, but may still have crossed a threshold.
     std::vector<Word> reached;
     Mediators mediators;
   };
@@ -84,12 +85,15 @@ class Judge {
   }
 
   void open_views() {
-    const auto& numbers = contrasts_.of_source(source_);
+    const auto& ample = contrasts_.of_source(source_);
+    const auto& all = contrasts_.all_of_source(source_);
+    const auto& numbers = !all.empty() && contrasts_[all.front()].nonlinear ? all : ample;
     views_.resize(numbers.size());
     for (std::size_t at = 0; at < numbers.size(); ++at) {
       View& view = views_[at];
       view.number = numbers[at];
       view.contrast = &contrasts_[numbers[at]];
+      view.slight = !std::binary_search(ample.begin(), ample.end(), view.number);
       view.reached.assign(routes_.words(), 0);
       view.mediators.find(*view.contrast, contrasts_, plainest_, ancestry_, thresholds_);
     }
@@ -114,6 +118,7 @@ class Judge {
     for (const View& view : views_) {
       if (test_bit(view.reached.data(), target) || contains(view.contrast->held, target)) continue;
       const Reading reading{view.number, view.contrast, view.contrast->response_of(target)};
+      if (view.slight && !(reading.response.strength >= thresholds_.certain)) continue;
       const bool stayed = reading.response.strength < thresholds_.doubt;
       const bool tangled =
           round_a_loop(view, target) || (!stayed && through_unknown(view, reading.response));

@@ -64,6 +64,9 @@ class RunLog:
         self.times[group] = (*self.times.get(group, ()), len(self.runs))
         self.runs.append(Run(group, len(rows), counts, codes, scores, reference))
 
+    def first_run(self, group: Group) -> Run:
+        return self.runs[self.times[group][0]]
+
     def copy(self) -> RunLog:
         other = copy.copy(self)
         other.runs, other.times, other._early = [*self.runs], {**self.times}, [*self._early]

@@ -232,7 +232,7 @@ def _experiments(
     # A regime holds numbers or names, so one of causaldag's interventions goes by its class.
     groups = [Group(Regime({n: _setting(to) for n, to in do.items()})) for do in (base, moved)]
     if exact:
-        if not hasattr(system, "means_of"):
+        if not system.is_linear:
             raise InputError("exact=True needs a linear model; leave it out to sample the system")
         return Screen(system.index, groups, Moments.of_population(system.means_of([base, moved])))
     nsamples, rng, log = whole_number("nsamples", nsamples, 2), generator(seed), RunLog(groups[0])
@@ -253,7 +253,7 @@ def _experiments(
     places, parts = zip(*samples, strict=True)
     rows = ArrayRows(np.concatenate(parts), np.repeat(places, nsamples))
     screen = Screen(system.index, groups, rows=rows, categories=system.categories)
-    return screen if hasattr(system, "means_of") else RunScreen(screen, log, variation)
+    return screen if system.is_linear else RunScreen(screen, log, variation)
 
 
 def _setting(to: Any) -> Setting:

@@ -31,7 +31,7 @@ _GLOBAL_GENERATOR = threading.RLock()
 class System(ABC):
     """Something that gives rows under interventions.
 
-    A system whose population means are known also has `means_of(regimes, *, threads=None)`.
+    A system that `is_linear` also has its population means, as `means_of(regimes, *, threads)`.
     `levels` lists those of the nodes that are known to be discrete. The column of a node whose
     levels are text holds places among them.
     """
@@ -65,6 +65,10 @@ class System(ABC):
                     f"the screen's levels of {node!r} are {listed(levels)} and the system's are "
                     f"{listed(self.levels.get(node, ())) or 'numbers'}; give both the same ones"
                 )
+
+    @property
+    def is_linear(self) -> bool:
+        return hasattr(self, "means_of")
 
     @property
     def categories(self) -> dict[Node, tuple[Level, ...]]:

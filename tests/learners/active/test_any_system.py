@@ -251,6 +251,55 @@ def test_a_gate_that_is_shut_unless_its_node_is_set(source):
     assert status_of(kd.kric(**system, k=1), "a", "c") == "unresolved"
 
 
+SIGNS = lab(
+    a=normal,
+    b=normal,
+    c=lambda x, rng, n: np.sign(x["a"] * x["b"]) + rng.normal(size=n) / 2,
+    d=lambda x, rng, n: x["c"] + rng.normal(size=n),
+)
+SIGNS_ARCS = {("a", "c"), ("b", "c"), ("c", "d")}
+
+
+@pytest.mark.parametrize(("system", "arcs"), [(PARITY, PARITY_ARCS), (SIGNS, SIGNS_ARCS)])
+def test_a_run_that_is_stopped_calls_no_masked_arc_absent(system, arcs):
+    whole = kd.kric(**system)
+    assert direct(whole) == arcs
+    for stop in range(1, whole.nexperiments, 3):
+        found = kd.kric(**system, max_experiments=stop)
+        assert "absent" not in {status_of(found, *arc) for arc in arcs}, stop
+
+
+def test_a_short_step_that_crosses_a_threshold_shows_an_arc():
+    dos = [{}, {"a": 10}, {"b": 10}, {"c": 10}, {"d": 10}, {"a": 10, "b": 0.5}]
+    table = pd.concat(pd.DataFrame(SIGNS["system"](do, 1000, n)) for n, do in enumerate(dos))
+    screen = kd.read_screen(table, [do for do in dos for _ in range(1000)])
+    assert ("b", "c") in direct(kd.kric(**SIGNS, screen=screen, max_experiments=0))
+
+
+@pytest.mark.parametrize("nsamples", [5, 24, 48, 99])
+def test_few_rows_call_no_masked_arc_absent(nsamples):
+    found = kd.kric(**SIGNS, nsamples=nsamples)
+    assert "absent" not in {status_of(found, *arc) for arc in SIGNS_ARCS}
+    assert found.arcs <= SIGNS_ARCS | {("a", "d"), ("b", "d")}
+    assert "too few rows" in found.notes[0]
+
+
+def test_few_rows_rule_an_arc_out_only_if_means_are_all_that_matter():
+    function, model = network("spread only", 0, 6, 6)
+    found = kd.kric(function, nsamples=120, nodes=model.nodes)
+    assert "absent" not in {status_of(found, *arc) for arc in model.arcs}
+    assert status_of(kd.kric(**SIGNS, nsamples=24, test="means"), "a", "b") == "absent"
+
+
+def test_a_dependence_that_known_parents_explain_costs_no_experiment():
+    # The two routes from a to d cancel, so setting either b or c makes d depend on the other.
+    arcs = {("a", "b"): 1, ("a", "c"): 1, ("b", "d"): 1, ("c", "d"): -1, ("a", "e"): 1}
+    model = kd.LinearModel.from_arcs(arcs)
+    found = kd.kric(lambda do, n, seed: model.sample(n, do, seed=seed), nodes=model.nodes)
+    assert direct(found) == model.arcs
+    assert not any("e" in regime and len(regime) > 1 for regime in found.screen.regimes)
+
+
 def test_a_target_that_never_varied_leaves_its_pairs_unresolved():
     gate = {name: coin(0.001) for name in "abc"}
     found = kd.kric(**lab(**gate, d=lambda x, rng, n: x["a"] & x["b"] & x["c"]), k=1)

@@ -42,6 +42,7 @@ class Chances(NamedTuple):
         """`descends` marks the pairs of an ancestor and a descendant."""
         prior = np.where(descends, self.beside_route, self.density)
         tested = any_of(finding, Finding.ABSENT, Finding.DIRECT, Finding.SHAPE_ONLY)
+        tested |= finding == Finding.UNSEARCHED
         # Without a response, these say that the test had no power, which is no evidence.
         tested |= any_of(finding, Finding.DOUBTFUL, Finding.FAINT) & (strength >= self.doubt_z)
         chance = arc_probability(prior, np.where(tested, strength, np.nan), self.usual_z)

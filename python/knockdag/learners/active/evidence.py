@@ -12,6 +12,7 @@ from knockdag import _core
 from knockdag.learners.active.cache import ContrastCache
 from knockdag.learners.active.chances import Chances
 from knockdag.learners.active.stillness import hardly_varied
+from knockdag.learners.active.unsearched import unsearched
 from knockdag.learners.active.verdicts import Finding, Verdicts, any_of
 from knockdag.learners.priors import GIVEN_AS_KNOWN, Priors, among, pair_keys
 from knockdag.results import PairTable, Status
@@ -42,6 +43,7 @@ _MEANINGS = {
     Finding.MASKED: (Status.UNRESOLVED, 1, "no response, but an unmoved node could cancel one"),
     Finding.STILL: (Status.UNRESOLVED, 1, "no response, from a target that hardly ever varied"),
     Finding.BALANCED: (Status.UNRESOLVED, 1, "no response, but other parents could mask one"),
+    Finding.UNSEARCHED: (Status.UNRESOLVED, 1, "no response, but too few runs or rows to tell"),
     Finding.DEPENDENT: (Status.UNRESOLVED, 2, "a dependence that no experiment could check"),
     Finding.JOINT: (Status.UNRESOLVED, 3, "a change in how the target depends on another node"),
     Finding.UPSTREAM: (Status.ABSENT, 1, "the target being upstream of the source"),
@@ -61,17 +63,18 @@ class Evidence:
     verdicts: Verdicts
     priors: Priors
     plainest: np.ndarray  # Each node's plainest contrast with a step, or -1.
+    unsearched: np.ndarray  # For each contrast, whether a masked or gated arc could have escaped.
     _chances: Chances
     _masked: np.ndarray  # For each contrast and then for none, whether it moved a blind node.
 
     @classmethod
-    def of(cls, cache: ContrastCache, verdicts: Verdicts, priors: Priors) -> Evidence:
-        masked = np.append(cache.core.moved_blind_node(cache.thresholds.descendant), False).astype(
-            bool
-        )
-        return cls(
-            cache, verdicts, priors, cache.core.plainest(), Chances.fitted(cache, verdicts), masked
-        )
+    def of(
+        cls, cache: ContrastCache, verdicts: Verdicts, priors: Priors, stopped: bool
+    ) -> Evidence:
+        blind = cache.core.moved_blind_node(cache.thresholds.descendant)
+        masked, chances = np.append(blind, False).astype(bool), Chances.fitted(cache, verdicts)
+        short = unsearched(cache, verdicts, stopped)
+        return cls(cache, verdicts, priors, cache.core.plainest(), short, chances, masked)
 
     def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
         finding, contrast = self._findings(source, target)
@@ -196,5 +199,6 @@ class Evidence:
         masked = (finding == Finding.ABSENT) & self._masked[contrast] & ~upstream
         finding[masked] = Finding.MASKED
         absent = np.flatnonzero((finding == Finding.ABSENT) & ~upstream)
+        finding[absent[self.unsearched[contrast[absent]]]] = Finding.UNSEARCHED
         finding[absent[hardly_varied(cache, contrast[absent], target[absent])]] = Finding.STILL
         return finding, contrast

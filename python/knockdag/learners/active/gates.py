@@ -107,12 +107,16 @@ class OpenGates(Search):
         """The nodes that are clearly correlated with the target in this run, given its parents."""
         if Group(base) not in log.times:
             return []
-        scores = log.runs[log.times[Group(base)][0]].scores.astype(float)
-        known = np.column_stack([np.ones(len(scores)), scores[:, parents]])
-        scores -= known @ np.linalg.lstsq(known, scores, rcond=None)[0]
-        z = covariance_z(scores.T * scores[:, target]) * possible
+        z = partial_z(log.first_run(Group(base)).scores, target, parents) * possible
         best = np.argsort(-z, kind="stable")[:_MOST_TRIES]
         return best[z[best] > critical_z(self.cache.alpha, len(possible))].tolist()
+
+
+def partial_z(scores: np.ndarray, target: int, given: list[int]) -> np.ndarray:
+    """|z| of each node's covariance with the target, given some nodes, from rows × nodes."""
+    known = np.column_stack([np.ones(len(scores)), scores[:, given]])
+    residuals = scores - known @ (np.linalg.pinv(known) @ scores)
+    return covariance_z(residuals.T * residuals[:, target])
 
 
 def covariance_z(products: np.ndarray) -> np.ndarray:

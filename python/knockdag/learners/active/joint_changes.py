@@ -15,7 +15,7 @@ import numpy as np
 
 from knockdag.changes.runs import RunLog
 from knockdag.contrasts import DOUBT_Z, critical_z
-from knockdag.learners.active.gates import covariance_z
+from knockdag.learners.active.gates import covariance_z, partial_z
 from knockdag.learners.active.rounds import Round
 from knockdag.learners.active.searches import Graph, Search
 from knockdag.learners.active.thresholds import CERTAIN_FACTOR
@@ -44,7 +44,7 @@ class JointChanges(Search):
     def propose(self, graph: Graph, planned: Round) -> None:
         cache = self.cache
         if self._found is None and cache.log is not None:
-            self._found = self._search(cache.log, graph.above)
+            self._found = self._search(cache.log, graph)
         self.doubts = {}
         for node, changes in (self._found or {}).items():
             failures = 0
@@ -79,10 +79,10 @@ class JointChanges(Search):
                 base, possible = values.holding([nodes[held]]), self.limits.allow([node, held])
                 yield (node, target), [base, Regime({**base, **single})] if possible else []
 
-    def _search(self, log: RunLog, above: np.ndarray) -> dict[int, list[_Change]]:
+    def _search(self, log: RunLog, graph: Graph) -> dict[int, list[_Change]]:
         """For each intervened node, the changes that it made, clearest first."""
-        cache, found = self.cache, dict[int, list[_Change]]()
-        control = _Scores.of(log.runs[log.times[log.reference][0]].scores)
+        cache, above, found = self.cache, graph.above, dict[int, list[_Change]]()
+        control = _Scores.of(log.first_run(log.reference).scores)
         if control.rows < _FEWEST_ROWS:
             return found
         singles = [move for (_, base), moves in cache.moves.items() if not base for move in moves]
@@ -91,7 +91,8 @@ class JointChanges(Search):
             if Group(single) not in log.times or not self.values.can_run(single):
                 continue
             (node,) = cache.places(single)
-            scores = _Scores.of(log.runs[log.times[Group(single)][0]].scores)
+            run = log.first_run(Group(single))
+            scores = _Scores.of(run.scores)
             first, second = scores.changed_since(control)
             outside = ~above[node] & (np.arange(len(above)) != node)
             chosen = outside[first] & np.where(outside[second], first < second, second != node)
@@ -105,6 +106,10 @@ class JointChanges(Search):
             )
             # Among discrete nodes, the search for interactions finds the best levels as well.
             opened &= ~(cache.discrete[first] & cache.discrete[node])
+            # A node's own parents may pass a new dependence on, and then no arc is missing.
+            for target in np.unique(second[opened]).tolist():
+                left = partial_z(run.scores, target, graph.parents[target])
+                opened &= (second != target) | (left[first] > DOUBT_Z)
             certain = joint & (change > CERTAIN_FACTOR * level)
             found.setdefault(node, []).extend(
                 _Change(

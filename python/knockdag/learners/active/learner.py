@@ -67,7 +67,8 @@ def kric(
     k : int or None
         The most nodes that one experiment sets. With None there is no limit, as in `uic`.
     nsamples : int
-        Rows for each experiment, at least 5. A retest may ask for more.
+        Rows for each experiment, at least 5. A retest may ask for more. Ruling out an arc that
+        acts on spread or through a gate takes 100 to 200, unless the system is a linear model.
     seed : int or None
         Seeds the system's sampling; None gives other rows on every call.
     value : "auto", number or dict
@@ -95,7 +96,8 @@ def kric(
     known, forbidden : collections of (source, target)
         Arcs that need no experiment, because they are known to exist or not to.
     max_experiments : int
-        Stop after this many new experiments. What is left open is unresolved.
+        Stop after this many new experiments. What is left open is unresolved: unless the system is
+        a linear model, that includes the pairs that have shown no response so far.
     executor : concurrent.futures.Executor
         Runs the experiments of each round, with the same result.
     keep_rows : bool
@@ -135,7 +137,7 @@ def kric(
     published = preset == "paper"
     nsamples = whole_number("nsamples", nsamples, 1 if exact else 2 if published else _FEWEST_ROWS)
     system = as_system(system, nodes)
-    linear = hasattr(system, "means_of")
+    linear = system.is_linear
     if test is None:
         test = "student" if published else "means" if linear or exact else "distribution"
     check_test(test, exact=exact)
@@ -203,11 +205,13 @@ def uic(system: Any, nsamples: int = 1000, seed: int | None = 0, **options: Any)
 def _run(
     method: str, engine: Engine, runner: Runner, budget: int | None, progress: bool | None
 ) -> Discovery:
-    cache, nrounds = engine.cache, 0
+    cache, nrounds, stopped = engine.cache, 0, False
     with progress_bar(method, "experiments", None, progress) as bar:
         while True:
             batch, verdicts = engine.next_round()
             left = None if budget is None else budget - runner.nexperiments
+            # A search asks for its checks once, so a round that was cut is not made up for.
+            stopped |= left is not None and len(batch) > left
             if not batch or left == 0:
                 break
             batch = batch[:left]
@@ -218,12 +222,12 @@ def _run(
             cache.update(runner.screen, added)
     counts, verdicts = (runner.nexperiments, nrounds), engine.with_doubts(verdicts)
     return discovery(
-        method, cache, verdicts, engine.priors, *counts, untested_are_arcs=True, stopped=bool(batch)
+        method, cache, verdicts, engine.priors, *counts, untested_are_arcs=True, stopped=stopped
     )
 
 
 def _starting_screen(system: System, screen: Screen | None, exact: bool) -> Screen:
-    if exact and not hasattr(system, "means_of"):
+    if exact and not system.is_linear:
         raise InputError(
             "exact=True needs population means, which only a linear model has; "
             "give a kd.LinearModel or a cd.GaussDAG, or leave exact out"

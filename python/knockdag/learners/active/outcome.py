@@ -11,6 +11,7 @@ from knockdag.diagnostics.run_variation import variation_notes
 from knockdag.effects import observed
 from knockdag.learners.active.cache import ContrastCache
 from knockdag.learners.active.evidence import Evidence
+from knockdag.learners.active.unsearched import ROWS_FOR_SPREAD
 from knockdag.learners.active.verdicts import Finding, Verdicts, any_of
 from knockdag.learners.priors import Priors, among
 from knockdag.results import Discovery
@@ -50,7 +51,7 @@ def discovery(
     untested_are_arcs: bool,
     stopped: bool = False,
 ) -> Discovery:
-    evidence = Evidence.of(cache, verdicts, priors)
+    evidence = Evidence.of(cache, verdicts, priors, stopped)
     blind = np.flatnonzero(evidence.plainest < 0)
     listed_pairs = ~verdicts.are(Finding.ABSENT) | among(*verdicts[:2], priors.known)
     source, target, finding, contrast = (column[listed_pairs] for column in verdicts[:4])
@@ -85,6 +86,12 @@ def discovery(
         for loop in np.flatnonzero(sizes > 1)
     )
     remarks = ["The run stopped at max_experiments, with pairs still open."] if stopped else []
+    if not stopped and evidence.unsearched.any():
+        remarks.append(
+            "Some runs have too few rows to show an arc that acts on spread or that another parent "
+            "gates, so their pairs without a response are unresolved. Use "
+            f"nsamples={ROWS_FOR_SPREAD}, or test='means' if every arc moves a mean."
+        )
     remarks += _on_apparatus(cache, blind)
     for chosen, sentence in (
         (

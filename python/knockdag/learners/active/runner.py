@@ -46,7 +46,7 @@ class Runner:
         screen, self._log, self._nvalues = self.screen, None, 0
         if isinstance(screen, RunScreen):
             self._log = screen.log.copy()
-        elif not hasattr(self.system, "means_of"):  # Means tell all about a linear model.
+        elif not self.system.is_linear:  # Means tell all about a linear model.
             self._log = RunLog()
             if len(screen) and screen.has_rows:
                 values, places = rows_of(screen, np.arange(len(screen)))

@@ -38,8 +38,7 @@ def given_values(value: ValueChoice, system: System) -> dict[Node, Level]:
     chosen = value.items() if isinstance(value, Mapping) else ((n, value) for n in system.nodes)
     given: dict[Node, Level] = {}
     for node, to in chosen:
-        text = isinstance(to, str) and isinstance(value, Mapping)
-        text = text and not hasattr(system, "means_of")
+        text = isinstance(to, str) and isinstance(value, Mapping) and not system.is_linear
         if not text and not (isinstance(to, Real) and math.isfinite(to)):
             where = f"the value of {node!r}" if isinstance(value, Mapping) else "value"
             raise InputError(

@@ -29,6 +29,7 @@ class Finding(IntEnum):
     BALANCED = 15
     DEPENDENT = 16
     JOINT = 17
+    UNSEARCHED = 18
 
 
 class Verdicts(NamedTuple):
