@@ -23,13 +23,13 @@ def literal_kric(means_under, nnodes, k, value=0.0, threshold=1e-9, narrowed=Tru
         before, after = means(held), means({*held, source})
         return np.abs(after - before) > threshold * (1 + np.abs(before))
 
-    links = nx.DiGraph()
-    links.add_nodes_from(range(nnodes))
+    relations = nx.DiGraph()
+    relations.add_nodes_from(range(nnodes))
     for source in range(nnodes):
         responders = np.flatnonzero(changed(source, ())).tolist()
-        links.add_edges_from((source, target) for target in responders if target != source)
-    order = list(nx.topological_sort(links))
-    closure = nx.transitive_closure_dag(links, order)
+        relations.add_edges_from((source, target) for target in responders if target != source)
+    order = list(nx.topological_sort(relations))
+    closure = nx.transitive_closure_dag(relations, order)
 
     graph = closure.copy()
     for target in order:

@@ -80,13 +80,14 @@ def test_admissibility_agrees_with_the_likelihood(size, step):
         plain = model.covariance()
         found = [theory.is_admissible(dag, plain) for dag in dags(size)]
         assert found == admissible(plain, parent_masks(size, False)).tolist()
-        levers = {(size + node, node) for node in range(size)}
+        indicator_arcs = {(size + node, node) for node in range(size)}
         for dag in itertools.compress(dags(size), found):
-            fits = theory.is_admissible(dag | levers, covariance)
+            fits = theory.is_admissible(dag | indicator_arcs, covariance)
             assert fits == (dag >= model.arcs)
             assert (
                 not fits
-                or theory.implausibilities(dag | levers, covariance).zero_arcs == dag - model.arcs
+                or theory.implausibilities(dag | indicator_arcs, covariance).zero_arcs
+                == dag - model.arcs
             )
 
 

@@ -96,7 +96,7 @@ def compare_regimes(
         noise = noise._replace(inflation=noise.inflation[used])
     changes = Changes(*_core.compare_summaries(moments.arrays, pairs, student, noise, threads))
     if small:
-        _trust_set_values(screen, moved, changes)
+        _confirm_set_values(screen, moved, changes)
     effects, damping = run_effects(screen, pairings), np.ones(1)
     if effects is not None:
         changes, damping = _with_run_effects(changes, effects)
@@ -185,7 +185,7 @@ def _has_few_rows(moments: Moments, pairs: Pairings) -> bool:
     return bool((np.diff(totals[pairs.start]) < _core.AMPLE_ROWS).any())
 
 
-def _trust_set_values(screen: Screen, moved: Sequence[Regime], changes: Changes) -> None:
+def _confirm_set_values(screen: Screen, moved: Sequence[Regime], changes: Changes) -> None:
     """Two small constant groups may be chance ties, but not where the node was set to a number."""
     doubted = (changes.stderr == 0) & (changes.difference != 0) & (abs(changes.z) < CERTAIN)
     for row, column in np.argwhere(doubted):

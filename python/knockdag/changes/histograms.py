@@ -16,7 +16,6 @@ from knockdag.support.checks import MOST_LEVELS
 _QUANTILES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 _MOST_FOUND_LEVELS = 32
 _ROWS_PER_LEVEL = 5
-_FEWEST_IN_CELL = 5
 
 
 @dataclass(frozen=True, eq=False)

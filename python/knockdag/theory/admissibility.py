@@ -127,7 +127,7 @@ def implausibilities(
     """
     distribution = _Distribution(reality)
     graph, index = structure(dag, distribution.nodes), NodeIndex(distribution.nodes)
-    levers = {
+    indicating = {
         graph.nodes[index[node]] for node in (*indicators, *getattr(reality, "indicators", ()))
     }
     zero = abs(distribution.regress(graph)[0][graph.source, graph.target]) <= _ROUNDING
@@ -135,8 +135,8 @@ def implausibilities(
     children = Counter(source for source, _ in arcs)
     return Implausibilities(
         frozenset(itertools.compress(arcs, zero)),
-        frozenset(target for _, target in arcs if target in levers),
-        frozenset(node for node in levers if children[node] > 1),
+        frozenset(target for _, target in arcs if target in indicating),
+        frozenset(node for node in indicating if children[node] > 1),
     )
 
 

@@ -32,12 +32,12 @@ def d_connected(graph: IndexedGraph, sets: np.ndarray) -> np.ndarray:
         parents = graph.source[graph.target == node]
         above[:, node] |= (above[:, parents] & free[:, parents, None]).any(axis=1)
     counts = above.astype(np.float32)
-    linked = counts @ counts.transpose(0, 2, 1) > 0
-    # Two such links that meet head to head in a member of the set join into one.
+    connected = counts @ counts.transpose(0, 2, 1) > 0
+    # Two such connections that meet head to head in a member of the set join into one.
     for members in sets.T:
-        through = linked[each, members]
-        linked |= through[:, :, None] & through[:, None, :]
-    return np.triu(linked & free[:, :, None] & free[:, None, :], 1)
+        through = connected[each, members]
+        connected |= through[:, :, None] & through[:, None, :]
+    return np.triu(connected & free[:, :, None] & free[:, None, :], 1)
 
 
 def partial_correlations(covariance: np.ndarray, sets: np.ndarray) -> np.ndarray:

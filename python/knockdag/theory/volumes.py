@@ -59,7 +59,7 @@ def violation_volumes(
     statements = [
         (sets, d_connected(graph, sets)) for sets in conditioning_sets(nnodes, nnodes - 2)
     ]
-    batch = max(_ENTRIES_PER_BATCH // max(linked.size for _, linked in statements), 1)
+    batch = max(_ENTRIES_PER_BATCH // max(connected.size for _, connected in statements), 1)
     counts = np.zeros((len(_KINDS), len(levels)), int)
     for start in range(0, ndraws, batch):
         weights = rng.uniform(-1, 1, (min(batch, ndraws - start), len(graph.source)))
@@ -81,7 +81,7 @@ def _strengths(
     effects, descendants = np.linalg.inv(matrices), graph.closure()
     covariance = effects.transpose(0, 2, 1) @ effects
     correlations = [
-        partial_correlations(covariance, sets)[:, linked] for sets, linked in statements
+        partial_correlations(covariance, sets)[:, connected] for sets, connected in statements
     ]
     sizes = weights, effects[:, descendants.source(), descendants.target], np.hstack(correlations)
     return tuple(abs(size).min(axis=1) for size in sizes)

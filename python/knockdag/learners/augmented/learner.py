@@ -109,7 +109,7 @@ def _notes(joint: Joint, tests: PartialTests, verdicts: Verdicts) -> Iterable[st
     if lacking := [joint.nodes[node] for node in np.flatnonzero(~tests.indicated)]:
         yield (
             f"Arcs into {listed(lacking)}, which no indicator moves, rest on conditional "
-            "independence. That misses an arc that other paths cancel, and leaves a link between "
+            "independence. That misses an arc that other paths cancel, and leaves an edge between "
             "two such nodes undirected."
         )
     if count := (verdicts.evidence == partial.UNEXPLAINED).sum() // 2:

@@ -100,22 +100,24 @@ def partial_tests(joint: Joint, alpha: float) -> PartialTests:
 
     cross = precision[nnodes:, :nnodes].T
     own = np.arange(len(targets))
-    levers = cross[targets, own]
+    strengths = cross[targets, own]
     indicated = np.zeros(nnodes, bool)
-    indicated[targets] = abs(t_statistic(levers, diagonal[targets], diagonal[nnodes:])) > critical
+    indicated[targets] = (
+        abs(t_statistic(strengths, diagonal[targets], diagonal[nnodes:])) > critical
+    )
     implied, with_indicator = np.zeros((2, nnodes, nnodes))
-    implied[:, targets] = cross / np.where(levers == 0, np.inf, -levers)
+    implied[:, targets] = cross / np.where(strengths == 0, np.inf, -strengths)
     with_indicator[:, targets] = t_statistic(cross, diagonal[:nnodes, None], diagonal[nnodes:])
     independent = _look_independent(joint.correlation[nnodes:, nnodes:], unshared, df + nnodes)
     if independent:
         # The theorem leaves the source's own indicator out, which is a rank-one update and gains
         # power. Were the indicators dependent, the source would then stand in for its own.
         shared = _symmetric(precision[nnodes:, nnodes:])
-        share, pivots = levers / diagonal[nnodes:], diagonal[nnodes:, None]
+        share, pivots = strengths / diagonal[nnodes:], diagonal[nnodes:, None]
         np.fill_diagonal(shared, 0)
         with_indicator[np.ix_(targets, targets)] = t_statistic(
             cross[targets] - share[:, None] * shared,
-            (diagonal[targets] - share * levers)[:, None],
+            (diagonal[targets] - share * strengths)[:, None],
             diagonal[nnodes:] - shared**2 / pivots,
         )
     among = _symmetric(precision[:nnodes, :nnodes])

@@ -35,11 +35,11 @@ def stand_ins(
             slopes = np.linalg.solve(across[:, given], across)
             rest = correlation[ends, :nnodes] - slopes[:, ends].T @ across
             sd = np.sqrt(np.maximum(1 - (slopes * across).sum(axis=0), 1e-200))
-            link = rest[0, neighbour] / sd[ends].prod()
+            between = rest[0, neighbour] / sd[ends].prod()
             with_node, with_neighbour = rest[:, rivals] / sd[ends, None] / sd[rivals]
-            left = _partial(link, with_node, with_neighbour)
+            left = _partial(between, with_node, with_neighbour)
             marked[place] |= (
-                (left < idle) & (_partial(with_node, link, with_neighbour) > clear)
+                (left < idle) & (_partial(with_node, between, with_neighbour) > clear)
             ).any()
     return marked
 

@@ -82,18 +82,20 @@ class Verdicts:
 
     def _settle_parents(self, node: int, candidates: np.ndarray, ntests: int) -> None:
         joint, count = self._joint, len(candidates)
-        levers = np.flatnonzero(np.isin(joint.targets, candidates))
-        family = self._family(node, np.r_[candidates, len(joint.nodes) + levers])
-        chosen = np.arange(count + len(levers)) < count
+        indicators = np.flatnonzero(np.isin(joint.targets, candidates))
+        family = self._family(node, np.r_[candidates, len(joint.nodes) + indicators])
+        chosen = np.arange(count + len(indicators)) < count
         fit = family.fit(chosen).take(chosen)
         agrees = abs(fit.weights - self._tests.implied[candidates, node]) < 2 * fit.stderr
         chosen[:count] = self._is_significant(fit, ntests) | agrees
         self._accept(candidates[chosen[:count]], node, Status.INFERRED, partial.BY_INDICATOR)
         self._estimate(node, fit if chosen[:count].all() else family.fit(chosen).take(chosen))
         # Once a parent is known, its indicator says nothing more, unless they share a hidden cause.
-        chosen[count:] = self.selected[joint.targets[levers], node]
+        chosen[count:] = self.selected[joint.targets[indicators], node]
         telling = self._is_significant(family.fit(chosen), ntests)[count:]
-        self._accept(joint.targets[levers[telling]], node, Status.UNRESOLVED, partial.CONFOUNDED)
+        self._accept(
+            joint.targets[indicators[telling]], node, Status.UNRESOLVED, partial.CONFOUNDED
+        )
 
     def _weakest_of_loops(self, arcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The arcs that close loops, when those with larger total effects are taken first.
