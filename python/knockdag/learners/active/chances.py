@@ -55,9 +55,9 @@ class Chances(NamedTuple):
 
 def _arcs_beside_routes(verdicts: Verdicts, direct: np.ndarray) -> int:
     """The number of direct arcs whose target lies below another child of their source."""
-    size, related = len(verdicts.component), verdicts.finding < Finding.CANDIDATE
+    size = len(verdicts.component)
     arcs, paths = (
         sparse.csr_array((np.ones(some.sum()), tuple(verdicts.pairs(some).T)), (size, size))
-        for some in (direct, related)
+        for some in (direct, verdicts.ancestral)
     )
     return (arcs @ paths).multiply(arcs).count_nonzero()

@@ -123,8 +123,7 @@ class Evidence:
         )
         if self.cache.discrete.any():  # The core counts their changes in shares of the rows.
             effect[tested], error[tested] = self.cache.effects(contrast[tested], target[tested])
-        related = np.append(self.verdicts.finding, Finding.UNTESTED)[self._entries(source, target)]
-        probability = self._chances.of(finding, related < Finding.CANDIDATE, strength)
+        probability = self._chances.of(finding, self._above(source, target), strength)
         if not self.cache.published:
             plausible = (finding == Finding.ABSENT) & (probability >= _PLAUSIBLE) & (strength > 0)
             finding = np.where(plausible, Finding.FAINT, finding)
@@ -175,10 +174,9 @@ class Evidence:
         places = np.searchsorted(keys, wanted)
         return np.where(keys[places] == wanted, order[places], -1)
 
-    def _upstream(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """Whether each target is a known ancestor of its source."""
-        ancestral = np.append(self.verdicts.finding < Finding.CANDIDATE, False)
-        return ancestral[self._entries(target, source)]
+    def _above(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Whether each of the first nodes is a known ancestor of the second."""
+        return np.append(self.verdicts.ancestral, False)[self._entries(first, second)]
 
     def _findings(self, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cache, entry = self.cache, self._entries(source, target)
@@ -190,7 +188,7 @@ class Evidence:
         ]
         seen = (target < len(cache.screen.nodes)) & ~among(source, target, np.array(held))
         contrast = np.where(seen, self.plainest[source], -1)
-        upstream = self._upstream(source, target)
+        upstream = self._above(target, source)
         finding = np.where(upstream, Finding.UPSTREAM, Finding.UNTESTED)
         finding[contrast >= 0] = Finding.ABSENT
         judged = entry >= 0

@@ -19,6 +19,14 @@ from knockdag.screen import Screen
 from knockdag.support.labels import Arc, listed
 from knockdag.support.resources import thread_count
 
+_NEVER_ARCS = (
+    Finding.CONTRADICTED,
+    Finding.FORBIDDEN,
+    Finding.DEPENDENT,
+    Finding.BALANCED,
+    Finding.STILL,
+)
+
 
 def judge_screen(
     screen: Screen,
@@ -67,13 +75,7 @@ def discovery(
     dropped[dropped] = strength >= cache.thresholds.descendant
 
     finding = evidence.with_priors(source, target, finding)
-    left_out = [
-        Finding.CONTRADICTED,
-        Finding.FORBIDDEN,
-        Finding.DEPENDENT,
-        Finding.BALANCED,
-        Finding.STILL,
-    ]
+    left_out = [*_NEVER_ARCS]
     if cache.published or not untested_are_arcs:
         left_out += [Finding.CANDIDATE, Finding.FAINT]
     selected = ~any_of(finding, *left_out)

@@ -44,10 +44,15 @@ class Verdicts(NamedTuple):
     def are(self, *findings: Finding) -> np.ndarray:
         return any_of(self.finding, *findings)
 
+    @property
+    def ancestral(self) -> np.ndarray:
+        """Which entries are those of an ancestor and its descendant."""
+        return self.finding < Finding.CANDIDATE
+
     def ancestors(self) -> np.ndarray:
         """A matrix that is true where the row's node is known to lie above the column's."""
         above = np.zeros((len(self.component),) * 2, dtype=bool)
-        above[tuple(self.pairs(self.finding < Finding.CANDIDATE).T)] = True
+        above[tuple(self.pairs(self.ancestral).T)] = True
         return above
 
     def pairs(self, chosen: np.ndarray) -> np.ndarray:
