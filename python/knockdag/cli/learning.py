@@ -29,7 +29,7 @@ learning_options = together(
         type=click.Choice(["auto", "linear", "smooth", "categorical"]),
         help="How nodes depend on their parents; by default, as each one's data suggest.",
     ),
-    click.option("--alpha", type=float, help="The error rate over all pairs."),
+    click.option("--alpha", type=float, help="The greatest expected share of false arcs; 0.05."),
     click.option(
         "--bootstrap", type=click.IntRange(0), metavar="N", help="Resamples, for stability."
     ),

@@ -52,7 +52,7 @@ class Design:
     files: tuple[Path, ...]
 
     def to_frame(self) -> pd.DataFrame:
-        """The columns are regime, rows, target, control_mean, mean and shift (in control sds)."""
+        """The columns are regime, rows, target, control_mean, mean and shift (in pooled sds)."""
         import pandas as pd
 
         rows = [(label_of(move.regime), *move[1:]) for move in self.moves]

@@ -14,11 +14,10 @@ from knockdag.readers.tables import open_table
 from knockdag.readers.tables.formats import bytes_of, kind_of
 from knockdag.readers.tables.text import Text, split_lines
 from knockdag.support.checks import InputError
-from knockdag.support.labels import listed
+from knockdag.support.labels import ARC_HEADINGS, is_no_arc, listed
 
 _MOST_TITLES = 10
 _NAME_HEADINGS = ("node", "variable", "gene", "name", "symbol", "target")
-_ARC_HEADINGS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("parent", "child"))
 _GUIDE = re.compile(r"((guide|s?grna|s[hi]rna|protospacer|feature)s?[_. ]?)?(id|name)?")
 # In the order of preference.
 _TARGETS = (r"(target(ed)?[_. ]?)?gene[_. ]?(name|symbol)", r"target([_. ]?gene)?|gene|symbol")
@@ -38,8 +37,9 @@ def read_arcs(path: Path) -> list[tuple[str, str]]:
     rows, columns = _rows(path), None
     for position, (_, row) in enumerate(rows[:_MOST_TITLES]):
         header = list(map(fold, row))
-        if found := [pair for pair in _ARC_HEADINGS if set(pair) <= set(header)]:
-            rows, columns = rows[position + 1 :], list(map(header.index, found[0]))
+        if found := [pair for pair in ARC_HEADINGS if set(pair) <= set(header)]:
+            rows = [below for below in rows[position + 1 :] if not is_no_arc(header, below[1])]
+            columns = list(map(header.index, found[0]))
             break
     arcs = []
     for line, row in rows:

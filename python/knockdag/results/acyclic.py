@@ -76,9 +76,9 @@ def _extension_order(
     adjacent: dict[int, set[int]] = defaultdict(set)
     children: dict[int, set[int]] = defaultdict(set)
     loose: dict[int, set[int]] = defaultdict(set)
-    for chosen, links in ((directed, children), (open_pair, loose)):
+    for chosen, neighbours in ((directed, children), (open_pair, loose)):
         for tail, head in np.c_[arcs.source, arcs.target][chosen].tolist():
-            links[tail].add(head)
+            neighbours[tail].add(head)
             adjacent[tail].add(head)
             adjacent[head].add(tail)
 
@@ -94,15 +94,15 @@ def _extension_order(
             continue
         rank[node], place = place, place - 1
         for other in adjacent[node]:
-            for links in (adjacent, children, loose):
-                links[other].discard(node)
+            for neighbours in (adjacent, children, loose):
+                neighbours[other].discard(node)
         for other in adjacent[node]:
             if not children[other]:
                 heapq.heappush(sinks, (makes_collider(other), -other))
     return rank
 
 
-def _named(arcs: PairTable, nodes: Sequence[Node], link: str, most: int = 10) -> str:
+def _named(arcs: PairTable, nodes: Sequence[Node], mark: str, most: int = 10) -> str:
     ends = zip(arcs.source[:most], arcs.target[:most], strict=True)
-    shown = ", ".join(f"{nodes[source]} {link} {nodes[target]}" for source, target in ends)
+    shown = ", ".join(f"{nodes[source]} {mark} {nodes[target]}" for source, target in ends)
     return shown if len(arcs) <= most else f"{shown} and {len(arcs) - most:,} more"

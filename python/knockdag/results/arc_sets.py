@@ -10,9 +10,8 @@ import numpy as np
 
 from knockdag.support import causaldag
 from knockdag.support.checks import InputError, is_instance
-from knockdag.support.labels import Arc, Node, NodeIndex, listed, plain
+from knockdag.support.labels import ARC_HEADINGS, Arc, Node, NodeIndex, listed, plain
 
-_ENDS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("parent", "child"))
 _MARKS = ("arc", "edge", "weight")
 # How causal-learn marks the end of an edge.
 _TAIL, _HEAD, _CIRCLE = -1, 1, 2
@@ -115,7 +114,7 @@ def _from_frame(frame: Any, name: str) -> _Graph:
         return matrix if nodes == matrix.nodes else _renamed(matrix, nodes)
     columns = {str(column).casefold(): column for column in frame.columns}
     unnamed = [("0", "1")] if list(columns) in (["0", "1"], ["0", "1", "2"]) else []
-    ends = next((pair for pair in [*_ENDS, *unnamed] if set(pair) <= columns.keys()), None)
+    ends = next((pair for pair in [*ARC_HEADINGS, *unnamed] if set(pair) <= columns.keys()), None)
     if ends is None:
         raise InputError(
             f"{name} has the columns {listed(frame.columns)}; give the columns 'source' and "

@@ -56,7 +56,8 @@ class Mechanisms(Protocol):
 class Discovery:
     """A learned graph, with the evidence for and against each arc.
 
-    Every learner returns one. It cannot be changed, and can be pickled.
+    Every learner returns one. It cannot be changed. It can be pickled for another process, but a
+    pickle is not for storage: `write` its table to keep it.
 
     Examples
     --------
@@ -110,7 +111,7 @@ class Discovery:
 
     @property
     def families(self) -> dict[Node, str]:
-        """Each measured node's mechanism: "linear", "smooth" or "categorical"; from `learn`."""
+        """Each measured node's mechanism by `learn`: linear, smooth, categorical or count."""
         if self.mechanisms is not None:
             return dict(self.mechanisms.families)
         return dict.fromkeys(self.nodes[: self.nmeasured] if self.equations else (), "linear")
@@ -274,8 +275,8 @@ class Discovery:
         node : label, optional
             Draw only the nodes within `steps` arcs of this one.
         max_arcs : int
-            The most arcs to draw. Of a larger graph, the neighbourhood of a hub is
-            drawn, and the title says so.
+            The most arcs to draw. Of a larger graph an excerpt is drawn, from the targeted nodes
+            outwards, and the title says so.
         ax : matplotlib Axes, optional
             By default, a new figure of a fitting size. Save it with `ax.figure.savefig`.
         """

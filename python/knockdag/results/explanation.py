@@ -54,7 +54,7 @@ def verdict(entry: PairTable, source: Node, target: Node) -> str:
     if status == Status.INFERRED:
         return f"{arc} is inferred: a fitted model supports it, but no experiment isolated it."
     if status == Status.UNDIRECTED:
-        return f"{source} -- {target} is undirected: the data show a link, but not which way."
+        return f"{source} -- {target} is undirected: the data show an edge, but not which way."
     if status == Status.ABSENT:
         return f"{arc} is absent: no direct effect was found."
     place = "kept in" if entry.selected[0] else "left out of"

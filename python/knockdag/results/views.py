@@ -52,7 +52,7 @@ def remarks(found: Discovery) -> list[str]:
         lines.append(f"Feedback among {in_words(groups, 3)}.")
     if found.confounded:
         pairs = sorted(" ~ ".join(sorted(map(str, pair))) for pair in found.confounded)
-        lines.append(f"A hidden cause seems to link {in_words(pairs, 3)}.")
+        lines.append(f"A hidden cause seems to lie behind {in_words(pairs, 3)}.")
     if found.unmoved:
         lines.append(f"No experiment moved {in_words(sorted(found.unmoved, key=str))}.")
     if (found.pairs.source[found.pairs.selected] >= found.nmeasured).any():

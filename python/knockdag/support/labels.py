@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Hashable, Iterable
 from typing import TypeAlias
 
@@ -13,10 +14,30 @@ from knockdag.support.checks import InputError
 Node: TypeAlias = Hashable
 Arc: TypeAlias = tuple[Node, Node]
 
+# What the two columns of a table of arcs may be called.
+ARC_HEADINGS = (
+    ("source", "target"),
+    ("from", "to"),
+    ("parent", "child"),
+    ("cause", "effect"),
+    ("regulator", "target"),
+)
+_TEXT_MARK = re.compile(r"^'(?=[=+\-@])")
+
 
 def plain(node: Node) -> Node:
     """The label itself, or the equal Python value of a numpy scalar."""
     return node.item() if isinstance(node, np.generic) else node
+
+
+def without_text_mark(cell: str) -> str:
+    """A cell less the apostrophe that keeps a label such as =A1 from running in a spreadsheet."""
+    return _TEXT_MARK.sub("", cell)
+
+
+def is_no_arc(header: list[str], cells: list[str]) -> bool:
+    """Whether this is a row of a table of all pairs that its column `arc` rejects."""
+    return dict(zip(header, cells, strict=False)).get("arc", "").casefold() in ("false", "0")
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:

@@ -12,15 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from knockdag.support.checks import InputError
-from knockdag.support.labels import Arc
+from knockdag.support.labels import ARC_HEADINGS, Arc, is_no_arc, without_text_mark
 
-_ENDS = [
-    ("source", "target"),
-    ("from", "to"),
-    ("parent", "child"),
-    ("cause", "effect"),
-    ("regulator", "target"),
-]
 _WEIGHTS = ["weight", "coefficient", "effect"]
 _SEPARATORS = ",;\t| "
 _LONGEST_TITLE = 50
@@ -58,13 +51,15 @@ class _Table(NamedTuple):
 
 def read_arc_list(text: str) -> dict[Arc, Any]:
     """Each arc with its weight, or with None if the list has no weights."""
-    table = _find_table(text, lambda names: any(set(ends) <= set(names) for ends in _ENDS))
+    table = _find_table(text, lambda names: any(set(ends) <= set(names) for ends in ARC_HEADINGS))
     if table is None:
         raise InputError(
             "found no header that names a source and a target; begin with the line "
             "source,target,weight or source,target"
         )
-    ends = next(ends for ends in _ENDS if set(ends) <= set(table.names))
+    ends = next(ends for ends in ARC_HEADINGS if set(ends) <= set(table.names))
+    rows = {line: row for line, row in table.rows.items() if not is_no_arc(table.names, row)}
+    table = table._replace(rows=rows)
     sources, targets = map(table.column, ends)
     weight = next((name for name in _WEIGHTS if name in table.names and name not in ends), None)
     if weight is None:
@@ -160,7 +155,7 @@ def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
+            if any(cells := [without_text_mark(cell.strip()) for cell in cells]):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"line {reader.line_num} cannot be read ({error}); correct it") from None

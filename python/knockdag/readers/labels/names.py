@@ -9,12 +9,10 @@ import unicodedata
 from collections.abc import Iterable
 
 from knockdag.support.checks import InputError
-from knockdag.support.labels import Node, listed, plain
+from knockdag.support.labels import Node, listed, plain, without_text_mark
 
 _TIDY = re.compile(r"\w[!-~]*", re.ASCII)
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
-# The apostrophe that keeps a label such as =A1 from running in a spreadsheet.
-_TEXT_MARK = re.compile(r"^'(?=[=+\-@])")
 
 
 def text_of(value: object) -> str:
@@ -26,7 +24,7 @@ def text_of(value: object) -> str:
         return "" if value != value else str(int(value) if value.is_integer() else value)
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     if not text.isalnum() and not _TIDY.fullmatch(text):
-        text = _TEXT_MARK.sub("", " ".join(text.translate(_INVISIBLE).split()))
+        text = without_text_mark(" ".join(text.translate(_INVISIBLE).split()))
     return text
 
 

@@ -177,8 +177,8 @@ class DelimitedTable(Table):
 
 
 def _without_blanks(values: np.ndarray, annotations: list[Any]) -> Batch:
-    suspects = np.flatnonzero(np.isnan(values[:, :1]).all(axis=1))
-    blank = suspects[np.isnan(values[suspects]).all(axis=1)]
+    possible = np.flatnonzero(np.isnan(values[:, :1]).all(axis=1))
+    blank = possible[np.isnan(values[possible]).all(axis=1)]
     for column in annotations if blank.size else ():
         blank = blank[[not text_of(cell) for cell in column.take(blank).to_pylist()]]
     if not blank.size:
