@@ -167,3 +167,20 @@ def test_a_labelled_covariance_says_which_nodes_have_indicators():
     model = kd.LinearModel(np.eye(3, k=1), nodes=["a", "b", "c"])
     found = kd.augmented(covariance=kd.theory.augment(model, targets=["b"]).covariance())
     assert (found.nodes, found.arcs) == (model.nodes, model.arcs)
+
+
+@pytest.mark.parametrize(
+    ("nrows", "one_at_a_time", "least_absent"),
+    [(150, True, 0), (400, True, 0), (100, False, 0), (5000, True, 0.95), (2000, False, 0.95)],
+)
+def test_a_pair_is_absent_only_if_the_rows_could_have_shown_it(nrows, one_at_a_time, least_absent):
+    true, absent = [], []
+    for seed in range(10, 14):
+        model = kd.systems.erdos_renyi(20, 40, seed=seed)
+        rows = kd.theory.augment(model, one_at_a_time=one_at_a_time).sample(nrows, seed=seed)
+        frame = kd.augmented(*rows).to_frame(all_pairs=True)
+        true += [pair in model.arcs for pair in zip(frame.source, frame.target, strict=True)]
+        absent += (frame.status == "absent").tolist()
+    true, absent = np.array(true), np.array(absent)
+    assert absent[true].mean() <= 0.05
+    assert absent[~true].mean() >= least_absent

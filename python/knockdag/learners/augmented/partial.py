@@ -13,6 +13,7 @@ from knockdag.learners.augmented.joint import Joint
 from knockdag.learners.two_groups import TwoGroups
 from knockdag.results import PairTable, Status
 from knockdag.support.checks import InputError
+from knockdag.support.normal import Z_95
 
 EVIDENCE = (
     "the partial correlation of the source with the target's indicator",
@@ -22,13 +23,15 @@ EVIDENCE = (
     "a partial correlation with an indicator, and a regression that confirms the loop it closes",
     "a partial correlation with an indicator, for which a hidden cause may account",
     "a dependence that vanishes given one more node",
+    "too few rows to rule out an effect of the usual size",
 )
-BY_INDICATOR, BY_INDEPENDENCE, BY_REGRESSION, UNEXPLAINED, ON_LOOP, CONFOUNDED, RIVALLED = range(
-    len(EVIDENCE)
-)
+BY_INDICATOR, BY_INDEPENDENCE, BY_REGRESSION, UNEXPLAINED = range(4)
+ON_LOOP, CONFOUNDED, RIVALLED, POWERLESS = range(4, len(EVIDENCE))
 
 _LEAST_PIVOT = 1e-13
 _DESIGN_LEVEL = 0.01
+# In standard deviations. With few rows only large weights are found, so their median is capped.
+_MOST_USUAL_WEIGHT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,8 @@ class PartialTests:
     with_indicator: np.ndarray  # 0 where the target has no indicator.
     with_node: np.ndarray
     implied: np.ndarray  # The weight that the first implies, in standard deviations.
+    source_scale: np.ndarray  # The product of these two is about that weight's error in one row.
+    target_scale: np.ndarray
     indicated: np.ndarray  # The nodes that their indicator is seen to move.
     sd: np.ndarray
     df: float
@@ -57,6 +62,19 @@ class PartialTests:
         npairs = len(scores) * (len(scores) - 1)
         return TwoGroups.fitted(scores[scores > self.critical], npairs, self.critical)
 
+    @cached_property
+    def usual_weight(self) -> float:
+        found = abs(self.implied[(abs(self.with_indicator) > self.critical) & self.indicated])
+        return min(float(np.median(found)) if len(found) else np.inf, _MOST_USUAL_WEIGHT)
+
+    def rules_out(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Whether each pair's interval ends below a weight of the usual size."""
+        if self.exact:
+            return np.ones(len(source), bool)
+        of_weight = self.source_scale[source] * self.target_scale[target]
+        stderr = np.where(self.indicated[target], of_weight, 1) / np.sqrt(self.df)
+        return (self.statistic(source, target) + Z_95) * stderr < self.usual_weight
+
     def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
         statistic, indicated = self.statistic(source, target), self.indicated[target]
         if self.exact:  # What is left of a zero is rounding.
@@ -65,11 +83,13 @@ class PartialTests:
         effect *= self.sd[target] / self.sd[source]
         with np.errstate(divide="ignore", invalid="ignore"):
             margin = 0 if self.exact else special.stdtrit(self.df, 0.975) * abs(effect) / statistic
+        absent = self.rules_out(source, target)
+        tested = np.where(indicated, BY_INDICATOR, BY_INDEPENDENCE)
         return PairTable(
             source=source,
             target=target,
             selected=np.zeros(len(source), bool),
-            status=np.full(len(source), Status.ABSENT, np.int8),
+            status=np.where(absent, Status.ABSENT, Status.UNRESOLVED).astype(np.int8),
             effect=effect,
             low=effect - margin,
             high=effect + margin,
@@ -77,7 +97,7 @@ class PartialTests:
             score=np.log1p(statistic / self.critical),
             # A pair that passed this test and is no arc was refuted by another.
             probability=self.groups.probability(np.where(statistic > self.critical, 0, statistic)),
-            evidence=np.where(indicated, BY_INDICATOR, BY_INDEPENDENCE),
+            evidence=np.where(absent, tested, POWERLESS),
             evidence_names=EVIDENCE,
         )
 
@@ -108,6 +128,8 @@ def partial_tests(joint: Joint, alpha: float) -> PartialTests:
     implied, with_indicator = np.zeros((2, nnodes, nnodes))
     implied[:, targets] = cross / np.where(strengths == 0, np.inf, -strengths)
     with_indicator[:, targets] = t_statistic(cross, diagonal[:nnodes, None], diagonal[nnodes:])
+    of_source, of_target = diagonal[:nnodes].copy(), np.zeros(nnodes)
+    of_target[targets] = diagonal[nnodes:] / np.maximum(strengths**2, 1e-200)
     independent = _look_independent(joint.correlation[nnodes:, nnodes:], unshared, df + nnodes)
     if independent:
         # The theorem leaves the source's own indicator out, which is a rank-one update and gains
@@ -115,9 +137,10 @@ def partial_tests(joint: Joint, alpha: float) -> PartialTests:
         shared = _symmetric(precision[nnodes:, nnodes:])
         share, pivots = strengths / diagonal[nnodes:], diagonal[nnodes:, None]
         np.fill_diagonal(shared, 0)
+        of_source[targets] -= share * strengths
         with_indicator[np.ix_(targets, targets)] = t_statistic(
             cross[targets] - share[:, None] * shared,
-            (diagonal[targets] - share * strengths)[:, None],
+            of_source[targets, None],
             diagonal[nnodes:] - shared**2 / pivots,
         )
     among = _symmetric(precision[:nnodes, :nnodes])
@@ -125,9 +148,9 @@ def partial_tests(joint: Joint, alpha: float) -> PartialTests:
         among - np.diag(diagonal[:nnodes]), diagonal[:nnodes, None], diagonal[:nnodes]
     )
     np.fill_diagonal(with_indicator, 0)
-    sd = joint.sd[:nnodes]
+    sd, scales = joint.sd[:nnodes], (np.sqrt(of_source), np.sqrt(of_target))
     return PartialTests(
-        with_indicator, with_node, implied, indicated, sd, df, critical, exact, independent
+        with_indicator, with_node, implied, *scales, indicated, sd, df, critical, exact, independent
     )
 
 
