@@ -110,6 +110,7 @@ py::dict to_dict(Sweep&& sweep, const Hyperparameters& given) {
   out["variance"] = column(pairs, [](Pair pair) { return pair.variance; });
   out["passed_on_odds"] = column(pairs, [](Pair pair) { return pair.passed_on_odds; });
   out["own_bayes"] = column(pairs, [](Pair pair) { return pair.own_bayes; });
+  out["overlap"] = column(pairs, [](Pair pair) { return pair.overlap; });
   out["score"] = column(pairs, [](Pair pair) { return pair.data.score; });
   out["information"] = column(pairs, [](Pair pair) { return pair.data.information; });
   out["explained"] = column(given.pairs, [](const ListedPair& pair) { return pair.explained; });
@@ -136,7 +137,8 @@ py::dict sweep(GuardedModel& guarded, const Array<Node>& order, const Lists& pre
                const Array<double>& pair_priors, const Array<Node>& reverse, const Lists& own_units,
                const Array<double>& shift_priors, const Array<double>& silent_odds,
                const Array<double>& off_target_odds, double hit_size,
-               const Array<double>& proxy_odds, const Array<double>& depth_weights) {
+               const Array<double>& proxy_odds, const Array<double>& background,
+               const Array<double>& siblings, const Array<double>& depth_weights) {
   const auto lock = guarded.lock();
   MeansModel& model = guarded.model;
   const auto nnodes = static_cast<py::ssize_t>(model.nnodes());
@@ -157,6 +159,8 @@ py::dict sweep(GuardedModel& guarded, const Array<Node>& order, const Lists& pre
   given.lack_of_fit = lack_of_fit;
   given.hit_size = hit_size;
   given.proxy_odds = each(proxy_odds, nnodes);
+  given.background = each(background, nmeasured);
+  given.siblings = each(siblings, nunits);
   given.depth_weights = each(depth_weights, nmeasured);
   given.slab = to_slab(slab);
   read_pairs(given, pairs, pair_priors, reverse, nnodes);
@@ -165,6 +169,14 @@ py::dict sweep(GuardedModel& guarded, const Array<Node>& order, const Lists& pre
   auto found =
       without_gil(1, [&](const Context& context) { return model.sweep(given, nodes, context); });
   return to_dict(std::move(found), given);
+}
+
+void drop(GuardedModel& guarded, const Array<Node>& sources, const Array<Node>& targets) {
+  const auto lock = guarded.lock();
+  const auto nnodes = static_cast<py::ssize_t>(guarded.model.nnodes());
+  const auto from = to_indices(sources, nnodes), to = to_indices(targets, nnodes);
+  require(from.size() == to.size(), "each source needs one target");
+  for (std::size_t at = 0; at < from.size(); ++at) guarded.model.drop(from[at], to[at]);
 }
 
 template <class T>
@@ -219,7 +231,8 @@ void bind_posterior(py::module_& module) {
            arg("sampling"), arg("run_effect"), arg("lack_of_fit"), arg("slab"), arg("base_odds"),
            arg("pairs"), arg("pair_priors"), arg("reverse"), arg("own_units"), arg("shift_priors"),
            arg("silent_odds"), arg("off_target_odds"), arg("hit_size"), arg("proxy_odds"),
-           arg("depth_weights"))
+           arg("background"), arg("siblings"), arg("depth_weights"))
+      .def("drop", &drop, arg("sources"), arg("targets"))
       .def("tables", &tables);
   module.def("slab_log_bayes", &slab_log_bayes, arg("slab"), arg("score"), arg("information"));
 }

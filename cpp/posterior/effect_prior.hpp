@@ -23,6 +23,12 @@ struct Likelihood {
 
   double best_case() const { return score * score / (2 * information + 1e-300); }
 
+  // What is left for x if the data show it plus a normal term with this variance.
+  Likelihood blurred(double variance) const {
+    const double share = 1 / (1 + information * variance);
+    return {score * share, information * share};
+  }
+
   // The log Bayes factor of a normal prior against x = 0.
   double log_bayes(const Normal& prior) const {
     const double rest = score - information * prior.mean, ratio = information * prior.variance;

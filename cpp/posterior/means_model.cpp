@@ -11,7 +11,7 @@ constexpr double kListedOdds = -7.0;
 // Squared residuals count up to this, so that a missed arc is not taken for noise.
 constexpr double kMostSquare = 7.0, kMeanCappedSquare = 0.9853;
 constexpr double kDetected = 16.0;  // The squared z-score at which half of the arcs are found.
-constexpr double kOutliers = 2.0;   // Their odds in a unit, over the lack of fit.
+constexpr double kOutliers = 0.2;   // Their odds in a unit, over the lack of fit.
 constexpr double kStartVariance = 1e-4;
 
 void add_column(std::vector<double>& to, double factor, const Column& column) {
@@ -51,6 +51,26 @@ void MeansModel::start(Node node, const Entries& parents, const Entries& shifts)
   close(parents, 0);
 }
 
+void MeansModel::drop(Node source, Node target) {
+  if (!state_.open(target)) return;
+  shift_ = state_.open_shifts();
+  slopes_.clear();
+  std::vector<Parent> kept;
+  for (const Parent& parent : parents_[target]) {
+    const double slope = parent.effect * state_.loop_gain();
+    if (parent.source == source) {
+      add_column(shift_, -slope, state_.without_open(source));
+      continue;
+    }
+    kept.push_back(parent);
+    if (static_cast<std::size_t>(parent.source) < nnodes())
+      slopes_.emplace_back(parent.source, slope);
+  }
+  for (const Node unit : state_.own_units(target)) shift_[unit] = state_.open_shifts()[unit];
+  parents_[target] = std::move(kept);
+  close(slopes_, 0);
+}
+
 void MeansModel::close(const Entries& slopes, double intercept) {
   residuals_.take_out(state_.descendants(), state_.close(slopes, shift_), intercept);
 }
@@ -73,11 +93,13 @@ Sweep MeansModel::sweep(Hyperparameters& given, const std::vector<Node>& order,
     slopes_.clear();
     std::fill(shift_.begin(), shift_.end(), 0.0);
     const bool measured = static_cast<std::size_t>(node) < nmeasured();
+    const std::size_t first_pair = out.pairs.size();
     if (measured) regress(node, given, out);
     const double intercept = measured ? regression_.intercept() : 0.0;
     out.silent_odds[node] = perturb(node, given, intercept);
     close(slopes_, intercept);
     if (!measured) continue;
+    record_overlaps(first_pair, out);
     // A level that was not recorded is taken to be what the rest of its unit suggests.
     const double own = residuals_.own_precision(node);
     for (const Node unit : unread_.successors(node)) {
@@ -117,6 +139,7 @@ Candidate& MeansModel::admit(Node source, const Hyperparameters& given) {
     candidate.column = possible ? &column : nullptr;
     candidate.loop_effect = state_.effect_on(source);
     candidate.proxy_odds = given.proxy_odds[source];
+    candidate.background = background_;
     return candidate;
   }
   // One unit alone can depart from the equation in two ways: by an off-target hit, which is about
@@ -125,6 +148,8 @@ Candidate& MeansModel::admit(Node source, const Hyperparameters& given) {
   const double variance = squares_[unit] / (hit_scale_ * hit_scale_);
   const double outlier_odds = variance > 0 ? std::log(kOutliers * given.lack_of_fit) : -INFINITY;
   candidate.prior = {outlier_odds, given.off_target_odds[unit], 0.5, {0, variance}};
+  // The guides of a target share its background, so hits by all of them count as one arc would.
+  candidate.background = background_ * given.siblings[unit] * given.slab.size * given.slab.size;
   const bool possible = std::isfinite(variance_[unit] + given.off_target_odds[unit]);
   candidate.column = possible ? &unit_columns_[unit] : nullptr;
   return candidate;
@@ -195,6 +220,7 @@ void MeansModel::admit_promising(Node node, const Hyperparameters& given) {
 
 void MeansModel::regress(Node node, Hyperparameters& given, Sweep& out) {
   for (const Node unit : unread_.successors(node)) variance_[unit] = INFINITY;
+  background_ = given.background[node];
   list_candidates(node, given);
   regression_.set_response(response_, variance_, given.lack_of_fit);
   search_.run(candidates_, given.slab, regression_, [&] { admit_promising(node, given); });
@@ -274,6 +300,16 @@ void MeansModel::record(Node node, Hyperparameters& given, Sweep& out) {
     const double by_edge = log_sum(pair.edge_odds.given_odds + candidate.given_bayes,
                                    pair.edge_odds.slab_odds + candidate.slab_bayes);
     pair.explained = log_sum(alone, by_edge) - alone;
+  }
+}
+
+void MeansModel::record_overlaps(std::size_t first, Sweep& out) const {
+  for (std::size_t at = first; at < out.pairs.size(); ++at) {
+    WeighedPair& pair = out.pairs[at];
+    if (!pair.chosen || static_cast<std::size_t>(pair.source) >= nnodes()) continue;
+    const std::vector<double>& total = state_.total_effects(pair.source);
+    const double overlap = residuals_.overlap(state_.descendants(), total, state_.effects());
+    pair.overlap = overlap / total[pair.source];
   }
 }
 

@@ -30,6 +30,8 @@ struct Hyperparameters {
   std::vector<double> sampling, off_target_odds;                       // By unit.
   std::vector<double> run_effect, base_odds, proxy_odds, silent_odds;  // By node.
   std::vector<double> depth_weights;  // By measured node; they add up to 1, or are all 0.
+  std::vector<double> background;     // By measured node: the variance of an effect that is no arc.
+  std::vector<double> siblings;       // By unit: the number of units in its regime.
   double lack_of_fit, hit_size;
   Slab slab;
   std::vector<std::size_t> first_pair;  // By target, in `pairs`.
@@ -42,6 +44,8 @@ struct WeighedPair {
   bool chosen;
   double log_odds, given_bayes, slab_bayes, effect, variance, passed_on_odds, own_bayes;
   Likelihood data;
+  double overlap =
+      0;  // For an arc: the share of a shift of its source that looks like the target's.
 };
 
 // What the residuals say of a variance: the score and the information for it.
@@ -66,6 +70,8 @@ class MeansModel {
 
   // Gives a node these parents, and these shifts in the units that target it.
   void start(Node node, const Entries& parents, const Entries& shifts);
+  // Takes an arc away, and leaves the other slopes as they are.
+  void drop(Node source, Node target);
   Sweep sweep(Hyperparameters& given, const std::vector<Node>& order, const Context& context);
 
   const Propagation& propagation() const { return state_; }
@@ -90,6 +96,7 @@ class MeansModel {
   void record_likelihoods(Node node, double gain, const Hyperparameters& given, Sweep& out);
   void regress(Node node, Hyperparameters& given, Sweep& out);
   void record(Node node, Hyperparameters& given, Sweep& out);
+  void record_overlaps(std::size_t first, Sweep& out) const;
   void score_variances(Node node, Sweep& out);
   double perturb(Node node, Hyperparameters& given, double intercept);
 
@@ -103,7 +110,7 @@ class MeansModel {
 
   // Of the node in hand. `shared_` is its own entry of the precision times its total effects.
   std::vector<double> response_, variance_, shift_, squares_;
-  double information_ = 0, shared_ = 0, hit_scale_ = 1;
+  double information_ = 0, shared_ = 0, background_ = 0, hit_scale_ = 1;
   Entries slopes_;
   // Most nodes and units are plainly no parents, and never become candidates.
   std::vector<Candidate> candidates_;

@@ -83,13 +83,13 @@ void ParentSearch::weigh_tested(Candidate& candidate) {
   const ArcPrior& prior = candidate.prior;
   const Likelihood& data = candidate.data;
   candidate.weighed = true;
-  candidate.slab_bayes =
-      slab_->log_bayes(candidate.data, prior.positive_share, candidate.component);
-  candidate.given_bayes = candidate.data.log_bayes(prior.given);
+  const Likelihood clear = data.blurred(candidate.background);
+  candidate.slab_bayes = slab_->log_bayes(clear, prior.positive_share, candidate.component);
+  candidate.given_bayes = clear.log_bayes(prior.given);
   if (prior.given_odds + candidate.given_bayes > prior.slab_odds + candidate.slab_bayes) {
     candidate.component = prior.given;
   }
-  candidate.component_odds = candidate.log_odds() - data.log_bayes(candidate.component);
+  candidate.component_odds = candidate.log_odds() - clear.log_bayes(candidate.component);
   candidate.slope = candidate.data.posterior(candidate.component);
   weigh_as_proxy(candidate);
   const double feedback = candidate.slope.mean * candidate.loop_effect;
@@ -107,8 +107,9 @@ void ParentSearch::weigh_as_proxy(Candidate& candidate) {
   const bool is_target = std::find(column.own.begin(), column.own.end(), true) != column.own.end();
   if (is_target) {
     Normal unused;
-    const Likelihood passed = regression_->test(column, Units::kOthers);
-    const Likelihood own = regression_->test(column, Units::kOwn);
+    const Likelihood passed =
+        regression_->test(column, Units::kOthers).blurred(candidate.background);
+    const Likelihood own = regression_->test(column, Units::kOwn).blurred(candidate.background);
     bayes = slab_->log_bayes(passed, candidate.prior.positive_share, unused);
     candidate.own_bayes = candidate.slab_bayes - bayes;
     // Where effects are curved, the source's own units need only agree in sign.
@@ -125,7 +126,9 @@ void ParentSearch::weigh_as_proxy(Candidate& candidate) {
     return;
   // What the node itself moves is a reading of it, unless an intervention shows the loop.
   const double echo = candidate.loop_effect != 0 && !is_target ? kEchoOdds : 0.0;
-  candidate.proxy_doubt = candidate.passed_on_odds + candidate.proxy_odds + echo - whole;
+  // The odds that an edge gives have been checked, and leave a proxy only what they do not claim.
+  const double proxy = -log_sum(0, -candidate.prior.slab_odds - candidate.proxy_odds);
+  candidate.proxy_doubt = proxy + bayes + echo - whole;
   // A likely proxy is no parent: what moved it is, through the hidden node.
   if (candidate.proxy_doubt > 0) candidate.doubt();
 }
@@ -208,39 +211,50 @@ double ParentSearch::log_posterior() {
   return sum;
 }
 
-// False arcs can cancel, so that each seems needed beside the others. So the parents are chosen
-// again from none, and the better of the two sets is kept.
+// False arcs can cancel, so that each seems needed beside the others, and several can stand in for
+// one true parent. So the parents are chosen again from none, and the better set is kept.
 bool ParentSearch::rebuild() {
   const std::vector<std::size_t> before = parents_;
   if (before.size() < 2) return false;
+  std::vector<std::size_t> choices = before;
+  for (const auto& rivals : rivals_) {
+    for (const Rival& rival : rivals) choices.push_back(rival.candidate);
+  }
+  std::sort(choices.begin(), choices.end());
+  choices.erase(std::unique(choices.begin(), choices.end()), choices.end());
   std::vector<Candidate> saved;
-  saved.reserve(before.size());
-  for (const std::size_t parent : before) saved.push_back(at(parent));
+  saved.reserve(choices.size());
+  for (const std::size_t index : choices) saved.push_back(at(index));
   const double old_score = log_posterior();
-  const std::vector<std::size_t> pool = std::exchange(pool_, before);
+  const std::vector<std::size_t> pool = std::exchange(pool_, choices);
   const auto rivals = rivals_;
   parents_.clear();
   fit(kNone);
-  for (const std::size_t parent : before) {
-    at(parent).chosen = false;
-    weigh(at(parent));
+  for (const std::size_t index : choices) {
+    at(index).chosen = false;
+    weigh(at(index));
   }
   add_parents();
   double lead = -INFINITY;
-  if (parents_.size() < before.size()) {
-    for (const std::size_t parent : parents_) {
+  if (!std::is_permutation(before.begin(), before.end(), parents_.begin(), parents_.end())) {
+    for (const std::size_t parent : std::vector(parents_)) {
       fit(parent);
       weigh(at(parent));
+      if (at(parent).log_odds() > 0) continue;
+      at(parent).chosen = false;
+      parents_.erase(std::find(parents_.begin(), parents_.end(), parent));
     }
     lead = log_posterior() - old_score;
   }
+  const bool better = lead > kProgress;
   pool_ = pool;
-  for (std::size_t term = 0; term < before.size(); ++term) {
-    const bool dropped = !at(before[term]).chosen;
-    if (!(lead > 0)) at(before[term]) = saved[term];
-    if (dropped) at(before[term]).joint_odds = -lead;
+  for (std::size_t place = 0; place < choices.size(); ++place) {
+    Candidate& candidate = at(choices[place]);
+    const bool is_chosen = candidate.chosen, was_chosen = saved[place].chosen;
+    if (!better) candidate = saved[place];
+    if (is_chosen != was_chosen) candidate.joint_odds = is_chosen ? lead : -lead;
   }
-  if (lead > 0) return true;
+  if (better) return true;
   parents_ = before;
   rivals_ = rivals;
   return false;
@@ -276,6 +290,8 @@ std::pair<ParentSearch::StandIns, double> ParentSearch::best_stand_ins(std::size
   StandIns taken;
   double total = 0;
   Rival* first = nullptr;
+  std::vector<std::pair<Rival*, double>> proxies;
+  double by_proxy = kept;
   while (parents_.size() + taken.size() <= kMostParents) {
     Rival* best = nullptr;
     Candidate winner;
@@ -287,6 +303,10 @@ std::pair<ParentSearch::StandIns, double> ParentSearch::best_stand_ins(std::size
       if (trial.chosen || std::any_of(taken.begin(), taken.end(), same)) continue;
       weigh(trial);
       if (taken.empty()) rival.merit = trial.log_odds();
+      if (taken.empty() && trial.proxy_doubt > 0) {
+        proxies.emplace_back(&rival, trial.mediator_odds);
+        by_proxy = log_sum(by_proxy, trial.mediator_odds + trial.proxy_doubt);
+      }
       hope += std::max(trial.log_odds(), 0.0);
       if (!(trial.log_odds() > most)) continue;
       most = trial.log_odds() + kProgress;
@@ -303,6 +323,8 @@ std::pair<ParentSearch::StandIns, double> ParentSearch::best_stand_ins(std::size
     terms_.push_back({winner.column, winner.component, winner.slope.mean});
     regression_->fit(terms_);
   }
+  // Where a rival is a proxy the parent keeps its arc, so the two share what the rival explains.
+  for (const auto& [rival, odds] : proxies) rival->merit = odds + kept - by_proxy;
   return {std::move(taken), total};
 }
 

@@ -28,7 +28,8 @@ struct Candidate {
   double loop_effect = 0;  // What the node itself passes on to it.
   // The prior log-odds, against an arc, that it only stands for a hidden node that units move.
   double proxy_odds = 0;
-  bool wanted = false;  // To be weighed even if the units say nothing.
+  double background = 0;  // The variance of its slope if it is no parent.
+  bool wanted = false;    // To be weighed even if the units say nothing.
 
   bool chosen = false, weighed = false;
   Likelihood data, passed_on;
@@ -37,6 +38,7 @@ struct Candidate {
   double given_bayes = 0, slab_bayes = 0;  // Log Bayes factors, less those of its rivals.
   double proxy_doubt =
       -INFINITY;              // The log-odds that its source is a proxy, if it is needed at all.
+  double mediator_odds = 0;   // The log-odds of its arc before that doubt.
   double component_odds = 0;  // The prior log-odds that go with `component`.
   double joint_odds = NAN;    // Of the best set with it against the best without.
   Normal component, slope;    // The likeliest prior, and the posterior under it.
@@ -45,7 +47,10 @@ struct Candidate {
     given_bayes -= log_factor;
     slab_bayes -= log_factor;
   }
-  void doubt() { discount(log_sum(0, log_odds() + proxy_doubt)); }
+  void doubt() {
+    mediator_odds = log_odds();
+    discount(log_sum(0, mediator_odds + proxy_doubt));
+  }
   double log_odds() const {
     return log_sum(prior.given_odds + given_bayes, prior.slab_odds + slab_bayes);
   }

@@ -17,11 +17,15 @@ class Propagation {
   Propagation(std::size_t nnodes, std::size_t nunits);
 
   void mark_target(Node node, Node unit);
+  const std::vector<Node>& own_units(Node node) const { return own_units_[node]; }
 
   // Cuts the arcs into a node, for the calls below. False if the equations are singular there.
   bool open(Node node);
   const Entries& descendants() const { return descendants_; }  // With the node, whose effect is 1.
   double effect_on(Node other) const { return effects_[other]; }
+  const std::vector<double>& effects() const { return effects_; }
+  // What an input to a node that has children does to every node.
+  const std::vector<double>& total_effects(Node source) const { return total_[source]; }
   double loop_gain() const { return total_[node_].empty() ? 1.0 : total_[node_][node_]; }
   const std::vector<double>& open_shifts() const { return open_shifts_; }  // By unit.
   // The shifts that a node would have if the open one did not move.

@@ -113,4 +113,17 @@ Residuals::Projection Residuals::project(Node node, const Entries& effects,
   return found;
 }
 
+double Residuals::overlap(const Entries& effects, const std::vector<double>& other,
+                          const std::vector<double>& own) const {
+  double cross = 0, information = 0;
+  for (const auto& [node, effect] : effects) {
+    if (!is_measured(node)) continue;
+    for (const auto& [next, value] : precision_.sparse[node]) {
+      cross += effect * value * other[next];
+      information += effect * value * own[next];
+    }
+  }
+  return information > 0 ? cross / information : 0.0;
+}
+
 }  // namespace knockdag

@@ -44,6 +44,9 @@ class Residuals {
   };
   // Also sets `scores` to t'P times each unit's residuals.
   Projection project(Node node, const Entries& effects, std::vector<double>& scores);
+  // With t a node's `effects` and s those of `other`: s'Pt / t'Pt, for the sparse part of P.
+  double overlap(const Entries& effects, const std::vector<double>& other,
+                 const std::vector<double>& own) const;
 
  private:
   double* row(std::size_t node) { return table_->data() + node * nunits_; }

@@ -112,8 +112,11 @@ class MeansModel(metaclass=_Bound):
         off_target_odds: ArrayLike,
         hit_size: float,
         proxy_odds: ArrayLike,
+        background: ArrayLike,
+        siblings: ArrayLike,
         depth_weights: ArrayLike,
     ) -> dict[str, np.ndarray]: ...
+    def drop(self, sources: ArrayLike, targets: ArrayLike) -> None: ...
     def tables(self) -> dict[str, np.ndarray]: ...
 
 def compare_exact(

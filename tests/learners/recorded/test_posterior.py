@@ -52,6 +52,8 @@ def one_visit(means, sampling, covariance, weights, inputs):
         off_target_odds=np.full(nunits, -np.inf),
         hit_size=1.0,
         proxy_odds=never,
+        background=np.zeros(nnodes),
+        siblings=np.ones(nunits),
         depth_weights=np.zeros(nnodes),
     )
     return 1 / (1 + np.exp(-out["log_odds"]))

@@ -11,7 +11,11 @@ from scipy import sparse, special
 
 from knockdag.contrasts import DOUBT_Z
 from knockdag.learners.priors import Priors, among, pair_ends, pair_keys
-from knockdag.learners.recorded.edge_types import chance_of_being_real, learn_edge_types
+from knockdag.learners.recorded.edge_types import (
+    chance_of_being_real,
+    learn_edge_types,
+    reliabilities,
+)
 from knockdag.learners.recorded.hyperparameters import Slab, fit_slab, propensities
 from knockdag.learners.recorded.means import Means
 from knockdag.learners.recorded.posterior import WeighedPairs, places
@@ -19,17 +23,19 @@ from knockdag.learners.recorded.skeleton import Skeleton
 
 # First guesses, which the screen's own arcs soon outweigh.
 _ARCS_PER_NODE, _USUAL_CORRELATION, _PRIOR_ARCS = 1.5, 0.3, 0.3
-_FIRST_EDGE_TYPES = 0.6, 0.2, 0.1
+_FIRST_TYPES, _FIRST_FOR_COUNTS = (0.6, 0.2, 0.1), (0.0, 0.2, 0.1)
+_FIRST_IF_TRUSTING = 0.998, 0.001, 0.0005
 _FIRST_MEDIATOR_SHARE = 0.4
 _UNFAITHFUL = 0.005  # The share of arcs that show no edge however many rows there are.
-_HITS_PER_UNIT, _HITS_WEIGHT = 0.03, 30.0
+_HITS_PER_UNIT, _HITS_WEIGHT = 0.03, 6.0
 
 _SAME_SIGN = 0.95  # The chance that an arc has the sign of its edge.
 _SHOWN_Z2 = 14.0  # From here on, the means show an arc by themselves.
-_UNTARGETED_SHARE = 0.5  # Targets are chosen as likely regulators, so other nodes have fewer arcs.
+_LEAST_SHOWING = 0.4
 _FEWEST_GENES = 20  # A guide has more to hit than the few nodes of a small screen.
 _LONE_HITS = 0.03  # What is left of the odds of a hit that nothing could tell from an arc.
-_TELLING_TARGETS = 10  # With this many moved targets, what they show counts half for other nodes.
+# With this many moved targets, or this share of the nodes, what they show counts half elsewhere.
+_TELLING_TARGETS, _TELLING_SHARE = 10, 0.1
 _KNOWN_ODDS = 50.0
 
 
@@ -45,14 +51,22 @@ class ListedPairs(NamedTuple):
 class ArcPriors:
     """Sources are of three kinds: targets, other nodes, and targets that can show no edge."""
 
-    def __init__(self, means: Means, skeleton: Skeleton, given: Priors, nnodes: int) -> None:
+    def __init__(
+        self, means: Means, skeleton: Skeleton, given: Priors, nnodes: int, *, trusting: bool
+    ) -> None:
+        """If `trusting`, the first guess is that nothing is hidden, and any misfit is a hit."""
         self._means, self._skeleton, self._given = means, skeleton, given
         real = chance_of_being_real(skeleton)
-        self.edges = learn_edge_types(skeleton, real, skeleton.is_weakest_side, None)
+        self._reliability = reliabilities(means, skeleton)
+        self.edges = learn_edge_types(
+            skeleton, real, self._reliability, skeleton.is_weakest_side, None
+        )
         if means.has_interventions:
-            self.edges = self.edges._replace(chances=np.outer(real, _FIRST_EDGE_TYPES))
+            first: Any = _FIRST_IF_TRUSTING if trusting else _FIRST_TYPES
+            first = np.where(means.sampled[skeleton.source, None], _FIRST_FOR_COUNTS, first)
+            self.edges = self.edges._replace(chances=real[:, None] * first)
         self.slab, self.mediator_share = Slab(), _FIRST_MEDIATOR_SHARE
-        self._is_target = np.bincount(means.own_node, minlength=nnodes) > 0
+        self.is_target = np.bincount(means.own_node, minlength=nnodes) > 0
         moved = np.abs(means.at_targets(means.z)) > DOUBT_Z
         self._is_moved = np.bincount(means.own_node, moved, nnodes) > 0
         self._varies = np.pad(means.varies_within & skeleton.covered, (0, nnodes - means.nmeasured))
@@ -63,7 +77,11 @@ class ArcPriors:
         self._highest_rates = self._rates.copy()
         self._count, self._expected = np.ones((2, nnodes))
         self._silent_share, self._narcs = np.ones(nnodes), np.zeros(nnodes)
-        self._hit_rate = _HITS_PER_UNIT
+        self._hit_rate = 1.0 if trusting else _HITS_PER_UNIT
+        # Targets are picked as likely regulators, so a few of them say little of the other nodes.
+        nmoved = self._is_moved.sum() + 0.1
+        telling = _TELLING_SHARE * means.nmeasured
+        self._elsewhere = nmoved / (nmoved + _TELLING_TARGETS) / (1 + (telling / nmoved) ** 2)
         guides = Counter(regime for regime, _ in means.shifts.units)
         self._is_alone = np.array([guides[regime] == 1 for regime, _ in means.shifts.units])
         nothing = np.zeros(0, dtype=np.int64), np.zeros(0)
@@ -73,7 +91,7 @@ class ArcPriors:
     def base_odds(self) -> np.ndarray:
         """For each source, the log-odds of an arc that shows no edge."""
         means = self._means
-        rates = self._rates * np.where(self._is_target, 1, _UNTARGETED_SHARE)
+        rates = self._rates * np.where(self.is_target, 1, self._elsewhere)
         rates = rates * self._count / self._expected
         # A target whose level did not move needs arcs to vouch that it was hit at all.
         rates *= self._silent_share ** (1 / self._narcs.clip(1))
@@ -94,20 +112,28 @@ class ArcPriors:
     @property
     def proxy_odds(self) -> np.ndarray:
         """For each source, the log-odds that what other units seem to pass through it does not."""
-        # A few chosen targets that are real mediators say little of all the other nodes.
-        elsewhere = (self._is_moved.sum() + 0.1) / (self._is_moved.sum() + _TELLING_TARGETS)
-        return -special.logit(self.mediator_share * np.where(self._is_target, 1, elsewhere))
+        return -special.logit(self.mediator_share * np.where(self.is_target, 1, self._elsewhere))
 
     @property
-    def _exact_share(self) -> float:
-        share = float(self.edges.chances[:, 0].sum() / (self.edges.chances.sum() + 1e-3))
-        return share * self._skeleton.covered_share
+    def active_targets(self) -> np.ndarray:
+        """The targets that were moved, as their own levels or their arcs show."""
+        return self.is_target & (self._is_moved | (self._narcs > 0.5))
+
+    @property
+    def exact_share(self) -> float:
+        exact = self.edges.chances[~self._means.sampled[self._skeleton.source], 0].sum()
+        return float(exact / (self.edges.chances.sum() + 1e-3)) * self._skeleton.covered_share
+
+    @property
+    def _hits_shown(self) -> np.ndarray:
+        """An off-target shows beside other guides, or where every true arc would have its edge."""
+        by_edges = self.exact_share * (1 - self._first_unseen)
+        return np.where(self._is_alone, by_edges + _LONE_HITS, 1)
 
     @property
     def hit_odds(self) -> np.ndarray:
-        """An off-target shows beside other guides, or where every true arc would have its edge."""
         rate = self._hit_rate / max(self._means.nmeasured, _FEWEST_GENES)
-        odds = np.log(rate * np.where(self._is_alone, self._exact_share + _LONE_HITS, 1))
+        odds = np.log(rate * self._hits_shown)
         trusted = (self._means.is_control & self._is_alone) | (not self._varies.any())
         return np.where(trusted, -np.inf, odds)
 
@@ -155,10 +181,13 @@ class ArcPriors:
         sampled = self._means.sampled[skeleton.source]
         chances[sampled, 1] += chances[sampled, 0]
         chances[sampled, 0] = 0
-        # Between two nodes that were not targeted, only exact slopes can tell the order.
-        blind = ~self._is_target[skeleton.source] & ~self._is_target[skeleton.target]
-        chances[blind, 1:] = chances[blind, 1:].mean(axis=1, keepdims=True)
-        return np.log(chances.clip(1e-300) / (1 - chances.sum(axis=1, keepdims=True)).clip(1e-9))
+        # Where the slope is not the effect, the order knows no more than the means have told it.
+        chances[:, 1:] = chances[:, 1:].mean(axis=1, keepdims=True)
+        odds = np.log(chances.clip(1e-300) / (1 - chances.sum(axis=1, keepdims=True)).clip(1e-9))
+        if self._means.has_interventions:
+            sources = np.column_stack([skeleton.source, skeleton.target])
+            odds[:, 1:] += np.log(np.where(self.is_target[sources], 1, self._elsewhere))
+        return odds
 
     def update(
         self,
@@ -168,21 +197,26 @@ class ArcPriors:
         is_exact: np.ndarray,
         hits: WeighedPairs,
         silent_share: np.ndarray,
+        pace: float,
     ) -> None:
+        """The edge types and the share of mediators go only `pace` of the way."""
         self._silent_share = silent_share
         self._explained = pair_keys(listed.source, listed.target), out["explained"]
         if not self._means.has_interventions:
             return
-        self._update_edge_types(pairs)
+        self._update_edge_types(pairs, pace)
         self._update_rates(pairs, out["exposure"])
-        sized = np.where(is_exact, pairs.probability, self._counted[1])
+        sized = np.where(is_exact, pairs.probability, self._counted[1] / _chance_of_showing(pairs))
         # A slope on a level that hardly moved says nothing of the usual size.
         telling = (
-            self._is_moved if self._is_moved.sum() > self._is_target.sum() / 10 else self._is_target
+            self._is_moved if self._is_moved.sum() > self.is_target.sum() / 10 else self.is_target
         )
         self.slab = fit_slab(pairs.effect, pairs.variance, sized * telling[pairs.source])
-        nhits = hits.probability.sum() + _HITS_PER_UNIT * _HITS_WEIGHT
-        self._hit_rate = min(nhits / (self._means.nunits + _HITS_WEIGHT), 1.0)
+        nhits = (
+            hits.probability @ self._hits_shown[hits.source - len(self._count)]
+            + _HITS_PER_UNIT * _HITS_WEIGHT
+        )
+        self._hit_rate = nhits / (self._means.nunits + _HITS_WEIGHT)
 
         # Where the other units suggest an arc out of a target, how often do its own agree? A source
         # is a mediator or a proxy for all its targets alike, so each has one vote.
@@ -190,9 +224,10 @@ class ArcPriors:
         checks = np.bincount(out["source"][checked])
         agreed = np.bincount(out["source"][checked], out["own_bayes"][checked] > 0)
         shares = agreed[checks > 0] / checks[checks > 0]
-        self.mediator_share = (shares.sum() + _FIRST_MEDIATOR_SHARE) / (len(shares) + 1)
+        share = (shares.sum() + _FIRST_MEDIATOR_SHARE) / (len(shares) + 1)
+        self.mediator_share += (share - self.mediator_share) * pace
 
-    def _update_edge_types(self, pairs: WeighedPairs) -> None:
+    def _update_edge_types(self, pairs: WeighedPairs, pace: float) -> None:
         skeleton = self._skeleton
         if not len(skeleton.slope):
             return
@@ -205,13 +240,20 @@ class ArcPriors:
         anyway = self.base_odds[sources[:, 1:]].clip(-1e9) + bayes[:, 1:]
         bayes -= np.logaddexp(0, np.logaddexp(*anyway.T))[:, None]
         # Only an intervention on the source is a check: any other may have moved a hidden cause.
-        bayes *= self._is_target[sources]
+        bayes *= self.is_target[sources]
         arcs = pairs.take(pairs.chosen)
         shape = (len(self._count),) * 2
         parents = sparse.csr_array((np.ones(len(arcs.source)), (arcs.target, arcs.source)), shape)
         siblings = parents[skeleton.source].multiply(parents[skeleton.target]).sum(axis=1) > 0
-        redundant = siblings | skeleton.is_weakest_side
-        self.edges = learn_edge_types(skeleton, self.edges.real, redundant, bayes)
+        children = sparse.csr_array(parents.T)
+        routes = children[skeleton.source].multiply(parents[skeleton.target]) + children[
+            skeleton.target
+        ].multiply(parents[skeleton.source])
+        redundant = siblings | (routes.sum(axis=1) > 0) | skeleton.is_weakest_side
+        edges = learn_edge_types(skeleton, self.edges.real, self._reliability, redundant, bayes)
+        self.edges = edges._replace(
+            chances=self.edges.chances + pace * (edges.chances - self.edges.chances)
+        )
 
     def _update_rates(self, pairs: WeighedPairs, exposure: np.ndarray) -> None:
         skeleton, nnodes = self._skeleton, len(self._count)
@@ -225,18 +267,27 @@ class ArcPriors:
         unseen = np.bincount(pairs.source, counted * ~has_edge, nnodes)
         self._count, self._expected = count + 1, count + 1
         for kind in (
-            self._varies & ~self._is_target,
-            *(self._is_target & (self._varies == side) for side in (True, False)),
+            self._varies & ~self.is_target,
+            *(self.is_target & (self._varies == side) for side in (True, False)),
         ):
             self._count[kind], self._expected[kind] = propensities(count[kind], exposure[kind])
         # Where slopes are not effects, many arcs may have no slope to speak of.
-        first_unseen = max(self._first_unseen, (1 - self._exact_share) / 4)
+        first_unseen = max(self._first_unseen, (1 - self.exact_share) ** 2 / 4)
         for kind, share in ((self._varies, first_unseen), (~self._varies, 1.0)):
             # Out of any other node, an arc may only stand in for one out of a target.
-            told = kind & self._is_target
+            told = kind & self.is_target
             weight = 1 / (share * self._first_rate)
             shape = unseen[told].sum() + _PRIOR_ARCS
             scale = 1 / (exposure[told].sum() + _PRIOR_ARCS * weight)
             self._rates[kind] = shape * scale
             # Pairs are called absent by this rate, so the upper end of its interval is taken.
             self._highest_rates[kind] = special.gammaincinv(shape, 0.95) * scale
+
+
+def _chance_of_showing(pairs: WeighedPairs) -> np.ndarray:
+    """Small effects are seldom shown, so in the sizes of all effects each stands for several."""
+    if not pairs.chosen.any():
+        return np.ones(len(pairs.effect))
+    usual = np.quantile(pairs.information[pairs.chosen], np.linspace(0.1, 0.9, 5))
+    z = np.outer(np.abs(pairs.effect), np.sqrt(usual))
+    return special.ndtr(z - np.sqrt(_SHOWN_Z2)).mean(axis=1).clip(_LEAST_SHOWING)

@@ -13,15 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from knockdag.learners.recorded.means import Means
 from knockdag.learners.recorded.skeleton import Skeleton
 
 # The log-odds that a real edge is an arc: a level, a slope on the log of its partial correlation,
 # and discounts if it cancels a route or has another explanation. The last row stands for a screen
 # in which nothing is hidden.
 _LINES = np.array(
-    [*itertools.product(range(-6, 7), [0, 1.5, 3, 6], [0, -4], [0, -2]), (12, 0, 0, 0)]
+    [*itertools.product(range(-6, 7), [0, 1.5, 3, 6], [0, -4], [0, -2, -4]), (12, 0, 0, 0)]
 )
-_TYPICAL_CORRELATION = 0.2
+_TYPICAL_CORRELATION, _LEAST_RELIABILITY = 0.2, 0.02
 # Among the arcs, the shares that are exact, along and against.
 _SHARES = np.array(
     [
@@ -75,16 +76,31 @@ def chance_of_being_real(skeleton: Skeleton) -> np.ndarray:
     return real
 
 
+def reliabilities(means: Means, skeleton: Skeleton) -> np.ndarray:
+    """The share of each node's variance that neither counting nor a hidden state accounts for."""
+    counting = means.shifts.fit.noise.poisson
+    own = 1 - counting - (skeleton.states**2).sum(axis=0) / means.noise
+    # A rare count cannot show its own share, and varies at least half as much as common ones do.
+    usual = np.median((own * means.noise)[counting <= np.quantile(counting, 0.25)])
+    own = np.maximum(own, usual / 2 / means.noise).clip(_LEAST_RELIABILITY, 1)
+    return np.where(counting > 0, own, 1)
+
+
 def learn_edge_types(
-    skeleton: Skeleton, real: np.ndarray, redundant: np.ndarray, bayes: np.ndarray | None
+    skeleton: Skeleton,
+    real: np.ndarray,
+    reliability: np.ndarray,
+    redundant: np.ndarray,
+    bayes: np.ndarray | None,
 ) -> EdgeTypes:
     """`bayes` is the means' log Bayes factor for each kind of arc, as edges × 3.
 
-    Without it, nothing is taken to be hidden. `redundant` marks the edges that a common cause,
-    measured with noise, would give.
+    Without it, nothing is taken to be hidden. `redundant` marks the edges that a common cause or
+    a mediator, measured with noise, would give. Correlations are corrected for `reliability`.
     """
     correlation = skeleton.z / np.sqrt(skeleton.z**2 + skeleton.df)
-    strength = np.log(correlation / _TYPICAL_CORRELATION)
+    correlation /= np.sqrt(reliability[skeleton.source] * reliability[skeleton.target])
+    strength = np.log(correlation.clip(max=1) / _TYPICAL_CORRELATION)
     trust = special.expit(
         np.column_stack([strength**0, strength, skeleton.cancels, redundant]) @ _LINES.T
     )

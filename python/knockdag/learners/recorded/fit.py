@@ -10,21 +10,20 @@ from scipy import sparse
 from knockdag import _core
 from knockdag.learners.priors import Priors, pair_keys
 from knockdag.learners.recorded.arc_priors import ArcPriors
+from knockdag.learners.recorded.background import MEDIAN_SQUARE, fit_background
 from knockdag.learners.recorded.candidates import as_lists
 from knockdag.learners.recorded.guides import Guides
 from knockdag.learners.recorded.hyperparameters import shrunk_variances
 from knockdag.learners.recorded.means import Means, student_inflation
 from knockdag.learners.recorded.posterior import PairLikelihoods, Posterior, WeighedPairs, places
+from knockdag.learners.recorded.shortcuts import Shortcuts, Trades
 from knockdag.learners.recorded.skeleton import Skeleton
 
-_MOST_SWEEPS, _WARM_SWEEPS, _FULL_STEPS = 16, 3, 6
+_MOST_SWEEPS, _WARM_SWEEPS, _FULL_STEPS = 16, 3, 4
 _FIRST_LACK_OF_FIT, _MOST_LACK_OF_FIT, _LACK_OF_FIT_PRECISION = 0.05, 0.5, 400.0
 _BEND_OF_COUNTS = 0.04  # Effects that multiply are only this linear on the scale of counts.
-_MEDIAN_SQUARE = 0.455  # Of a standard normal.
-# A node's odds take the other nodes' equations as known. Where the means decide, that overstates
-# them about twofold, as the reliability plot of the benchmark shows.
-_OPTIMISM = np.log(2)
 _AMPLE_MEANS, _ENOUGH_MEANS = 40, 1 << 22
+_MOSTLY_EXACT = 0.7
 _SHARED_DF = 30  # What the other nodes add to the degrees of freedom of a run effect.
 
 
@@ -33,7 +32,14 @@ def fit_posterior(
 ) -> Posterior:
     """`programs` holds first guesses at the levels of shared responses, as programs × units."""
     levels = np.zeros((0, means.nunits)) if programs is None else programs
-    fit = _Fit(means, skeleton, priors, levels)
+    # If nothing is hidden, a stray label must not cost an edge. If something is, the edges must
+    # not be forced on the means, and the fit starts again.
+    if not means.sampled[skeleton.source].all():
+        fit = _Fit(means, skeleton, priors, levels, trusting=True)
+        fit.sweep()
+        if fit.priors.exact_share > _MOSTLY_EXACT or not means.has_interventions:
+            return fit.posterior(converged=any(fit.sweep() for _ in range(_MOST_SWEEPS - 1)))
+    fit = _Fit(means, skeleton, priors, levels, trusting=False)
     return fit.posterior(converged=any(fit.sweep() for _ in range(_MOST_SWEEPS)))
 
 
@@ -41,13 +47,19 @@ class _Fit:
     """It starts with the edges as arcs. Hidden nodes follow the measured ones."""
 
     def __init__(
-        self, means: Means, skeleton: Skeleton, given: Priors, programs: np.ndarray
+        self,
+        means: Means,
+        skeleton: Skeleton,
+        given: Priors,
+        programs: np.ndarray,
+        *,
+        trusting: bool,
     ) -> None:
         self.means, self.skeleton = means, skeleton
         self.nnodes = nnodes = len(means.index) + len(programs)
         self.order = np.append(np.arange(means.nmeasured, nnodes), np.argsort(skeleton.rank))
         self.precisions = skeleton.precision(independent=True), skeleton.precision()
-        self.priors = ArcPriors(means, skeleton, given, nnodes)
+        self.priors = ArcPriors(means, skeleton, given, nnodes, trusting=trusting)
         firm = self.priors.edges.real > 0.5
         plain = firm & ~means.sampled[skeleton.source]
         ends = skeleton.source[plain], skeleton.target[plain]
@@ -66,8 +78,9 @@ class _Fit:
         self.is_noisy = means.has_interventions and bool(means.varies_within.any())
         self.lack_of_fit = _FIRST_LACK_OF_FIT * self.is_noisy
         self.run_effect = means.run_effect.clip(self._first_run_effect())
-        self.pairs = WeighedPairs(*np.zeros((2, 0), dtype=np.intp), *np.zeros((8, 0)))
-        self.nsweeps = 0
+        self.pairs = WeighedPairs(*np.zeros((2, 0), dtype=np.intp), *np.zeros((9, 0)))
+        self.trades = Trades(*np.zeros((4, 0), dtype=np.intp))
+        self.background, self.tried, self.nsweeps = 0.0, self.trades.key, 0
 
     def _first_run_effect(self) -> float:
         """From below, a run effect would be found only after arcs had taken it up."""
@@ -79,7 +92,7 @@ class _Fit:
         units = units[: _ENOUGH_MEANS // means.nmeasured + 1]
         residual = self.model.tables()["residuals"].reshape(means.nmeasured, -1)[:, units]
         white = (residual - skeleton.slopes.T @ residual) ** 2 / skeleton.noise[:, None]
-        excess = (white / _MEDIAN_SQUARE - means.sampling[units])[~means.constant]
+        excess = (white / MEDIAN_SQUARE - means.sampling[units])[~means.constant]
         return float(np.median(excess)) if excess.size >= _AMPLE_MEANS else 0.0
 
     def sweep(self) -> bool:
@@ -104,8 +117,7 @@ class _Fit:
             precision = fitted.precision()
         run_effect = self.run_effect * student_inflation(means.nunits + _SHARED_DF)
         self.out = out = self.model.sweep(
-            # At first the hidden nodes have no children to go by.
-            self.order if self.nsweeps else self.order[nhidden:],
+            self._next_order(),
             (precision.local.indptr, precision.local.indices),
             precision.local.data,
             precision.shared,
@@ -123,6 +135,8 @@ class _Fit:
             priors.hit_odds,
             guides.strengths.size,
             priors.proxy_odds,
+            self.background * means.noise,
+            np.bincount(means.regime)[means.regime],
             means.depth_weights,
         )
         self.nsweeps += 1
@@ -135,20 +149,44 @@ class _Fit:
         self.is_exact = exact_odds > pairs.log_odds - np.log(2)
 
         guides.update(out, pairs.source[pairs.chosen], first=self.nsweeps == 1)
-        priors.update(listed, out, pairs, self.is_exact, self.hits, guides.silent_share)
-        steady = self._update_noise(run_effect) if self.is_noisy else True
+        # Later steps are shorter, so that an arc and what replaces it cannot alternate.
+        pace = min(_FULL_STEPS / self.nsweeps, 1) ** 2
+        priors.update(listed, out, pairs, self.is_exact, self.hits, guides.silent_share, pace)
+        steady = self._update_noise(run_effect, pace) if self.is_noisy else True
         then = np.append(before.probability, 0)[before.find(pairs.source, pairs.target)]
         settled = np.abs(pairs.probability - then).sum() < 0.01 * then.sum() + 0.1
+        self.shortcuts = Shortcuts(pairs, self.is_exact, self._likelihoods(), priors)
+        self.trades = self.shortcuts.best_trades(self.tried)
+        settled &= not len(self.trades.arc)
         return bool(self.nsweeps > 1 and not warming and steady and settled)
 
-    def _update_noise(self, used: np.ndarray) -> bool:
-        """A step for the run effects and the lack of fit; true if it was short."""
+    def _next_order(self) -> np.ndarray:
+        """Take away the shortcuts that are to be traded, and put their mediators first."""
+        if not self.nsweeps:  # The hidden nodes have no children to go by yet.
+            return self.order[self.nnodes - self.means.nmeasured :]
+        # While many arcs are missing, a false mediator can stand in for them.
+        if self.nsweeps < _WARM_SWEEPS:
+            return self.order
+        arc, mediator, key, _ = self.trades
+        self.model.drop(self.pairs.source[arc], self.pairs.target[arc])
+        self.tried = np.append(self.tried, key)
+        return self.order[np.argsort(~np.isin(self.order, mediator), kind="stable")]
+
+    def _likelihoods(self) -> PairLikelihoods:
+        tables, column = self.model.tables(), np.full(self.nnodes, -1)
+        column[tables["moved"]] = np.arange(len(tables["moved"]))
+        table = tables["likelihoods"].reshape(self.means.nmeasured, -1, 2)
+        return PairLikelihoods(table, column, self.background * self.means.noise)
+
+    def _update_noise(self, used: np.ndarray, pace: float) -> bool:
+        """A step for the run effects, the background and the lack of fit; true if short."""
         means, out, measured = self.means, self.out, slice(self.means.nmeasured)
         wanted = shrunk_variances(
             used, out["run_score"][measured], out["run_information"][measured]
         )
-        # Later steps are shorter, so that an arc and the noise that replaces it cannot alternate.
-        pace = min(_FULL_STEPS / self.nsweeps, 1) ** 2
+        arcs = self.pairs.take(self.pairs.chosen)
+        background = fit_background(means, arcs, self._likelihoods(), self.priors.active_targets)
+        self.background += pace * (background - self.background)
         run_step = pace * (wanted - self.run_effect)
         self.run_effect = self.run_effect + run_step
         step = out["bend_score"].sum() / (out["bend_information"].sum() + _LACK_OF_FIT_PRECISION)
@@ -161,20 +199,19 @@ class _Fit:
 
     def posterior(self, converged: bool) -> Posterior:
         means, out, nguides = self.means, self.out, len(self.means.own_node)
-        tables, column = self.model.tables(), np.full(self.nnodes, -1)
-        column[tables["moved"]] = np.arange(len(tables["moved"]))
+        tables = self.model.tables()
         shifts = tables["shifts"], tables["shift_units"], tables["shift_starts"]
         return Posterior(
             means,
             self.skeleton,
-            self.pairs._replace(log_odds=self.pairs.log_odds - _OPTIMISM * ~self.is_exact),
+            self.pairs._replace(log_odds=self.shortcuts.averaged_odds(self.tried)),
             self.hits._replace(source=self.hits.source - self.nnodes),
             self.priors.edges,
             self.is_exact,
             self.priors.slab,
             self.priors.base_odds,
             self.priors.unseen_share,
-            PairLikelihoods(tables["likelihoods"].reshape(means.nmeasured, -1, 2), column),
+            self._likelihoods(),
             sparse.csr_array(shifts, (self.nnodes, means.nunits)),
             tables["residuals"].reshape(means.nmeasured, -1),
             out["shift_variance"][:nguides],

@@ -47,8 +47,15 @@ class Guides:
         active = loudest > 2 * DOUBT_Z
         read = active & (self._sums(means.is_read) > 0)
         self.all_silent = bool(2 * np.count_nonzero(outdone & read) > read.sum() + 1)
-        self.silent = (count > 0) & (unmoved | self.all_silent)
-        self._may_be_silent = self.silent | outdone
+        # A level too noisy to show the usual step is no sign of silence.
+        reading = means.at_targets(means.shift)
+        shown = np.abs(z) > DOUBT_Z
+        usual = np.median(np.abs(reading[shown])) if shown.any() else np.inf
+        node = means.own_node.clip(max=means.nmeasured - 1)
+        weight = self._sums(means.is_read / means.noise[node] / means.sampling[means.own_unit])
+        blurred = (weight > 0) & (usual * np.sqrt(weight.clip(1e-100)) - np.abs(intended) < DOUBT_Z)
+        self.silent = (count > 0) & ((unmoved & ~blurred) | self.all_silent)
+        self._may_be_silent = self.silent | ((outdone | unmoved) & ~blurred)
         if not self.all_silent and arcs.nnz:
             # Children show whether a node is silent, unless its units hit some other node.
             struck = _most_struck(means, arcs)

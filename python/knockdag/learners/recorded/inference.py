@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.coverage import CoveredSearch
 from knockdag.learners.recorded.fit import fit_posterior
@@ -11,7 +13,7 @@ from knockdag.learners.recorded.programs import LEAST_TARGETS, propose_programs
 from knockdag.learners.recorded.skeleton import Precedences, Skeleton
 
 _LEAST_DF = 10  # With fewer, the rows say nothing of how nodes vary together.
-_MOST_COST = 1000.0
+_MOST_COST, _CLEARLY_LESS = 1000.0, 0.9
 
 
 def infer(means: Means, priors: Priors, threads: int) -> Posterior:
@@ -23,7 +25,10 @@ def infer(means: Means, priors: Priors, threads: int) -> Posterior:
     while len(programs):
         trial = fit_posterior(means, skeleton, priors, programs)
         shared = trial.program_targets >= LEAST_TARGETS
-        posterior = trial if shared.all() else posterior
+        if shared.all() and _is_simpler(trial, posterior):
+            posterior = trial
+        elif shared.all():
+            programs = programs[:0]
         del trial
         if shared.all():
             break
@@ -32,6 +37,16 @@ def infer(means: Means, priors: Priors, threads: int) -> Posterior:
         del posterior  # Its tables are large.
         return fit_posterior(means, reordered, priors, programs)
     return posterior
+
+
+def _is_simpler(trial: Posterior, plain: Posterior) -> bool:
+    """Whether programs replace more arcs than they have ends, or explain what was a run effect."""
+    narcs = [fit.pairs.chosen.sum() + fit.off_targets.chosen.sum() for fit in (trial, plain)]
+    sampling = np.median(plain.means.sampling)
+    noise = [sampling + fit.run_effect.mean() for fit in (trial, plain)]
+    return bool(
+        narcs[0] + trial.program_targets.sum() < narcs[1] or noise[0] < _CLEARLY_LESS * noise[1]
+    )
 
 
 def _precedences(posterior: Posterior) -> Precedences:

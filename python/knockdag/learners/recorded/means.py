@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from knockdag.effects.noise import strips
-from knockdag.screen import Setting
+from knockdag.learners.recorded import count_scale
+from knockdag.screen import Regime, Setting
 from knockdag.support.labels import NodeIndex
 
 if TYPE_CHECKING:
     from knockdag.effects import Shifts
 
 _ROUNDING = 1e-12  # The least variance of a mean.
-_ANSCOMBE = 2 / 3
-_LEAST_FOLD = 0.01  # What a count that vanishes is reported to fall to.
 _MUCH_SAMPLING = 0.05
 _USUAL_Z2 = 20.0  # The squared z-score near which arcs are decided.
 _RAISES = re.compile(r"oe|over.?ex.*|activ.*|crispra|up|high|gain|agonist|stim.*|induc.*", re.I)
@@ -35,7 +34,7 @@ class Means:
     shifts: Shifts
     index: NodeIndex  # The measured nodes, then the unmeasured targets.
     scale: np.ndarray
-    power: np.ndarray  # A count's shift is (fold ** power - 1) / power; 0 for other nodes.
+    power: np.ndarray  # Of a count's falls and rises, as `count_scale` has them.
     shift: np.ndarray  # 0 where `unread`.
     unread: np.ndarray
     noise: np.ndarray
@@ -60,10 +59,10 @@ class Means:
         regimes = [regime for regime, _ in shifts.units]
         hidden = {node for regime in regimes for node in regime}.difference(shifts.nodes)
         index = NodeIndex([*shifts.nodes, *sorted(hidden, key=str)])
-        # This power of a count's fold change has the least skew: 2/3 for Poisson, 1/3 for gamma.
-        power = np.where(shifts.is_count, (1 + shifts.fit.noise.poisson) / 3, 0)
-        shift, unread = _shift_table(shifts, power)
         variance = np.nan_to_num(shifts.variance)
+        stderr = np.sqrt(variance * np.median(shifts.sampling))
+        power = count_scale.powers(shifts.fit.noise.poisson, stderr)
+        shift, unread = _shift_table(shifts, power)
         between = np.sqrt(np.einsum("ju,ju->j", shift, shift) / len(regimes))
         spread = np.where(variance > _ROUNDING * between**2, np.sqrt(variance), between)
         constant = ~(spread > _ROUNDING * np.abs(np.nan_to_num(shifts.baseline)))
@@ -113,6 +112,12 @@ class Means:
         return bool(len(self.own_node))
 
     @cached_property
+    def regime(self) -> np.ndarray:
+        """The number of each unit's regime, in the order in which they first occur."""
+        number: dict[Regime, int] = {}
+        return np.array([number.setdefault(own, len(number)) for own, _ in self.shifts.units])
+
+    @cached_property
     def is_read(self) -> np.ndarray:
         """Whether each target's own level was recorded in the unit that targets it."""
         measured = self.own_node < self.nmeasured
@@ -121,19 +126,18 @@ class Means:
     def on_users_scale(self, node: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """Shifts of measured nodes as effects are reported: for counts, as log fold changes."""
         shift = shift * self.scale[node]
-        power = self.power[node].clip(0.1)
-        logged = np.log((1 + shift * power).clip(_LEAST_FOLD**power)) / power
-        return np.where(self.power[node] > 0, logged, shift)
+        logged = count_scale.log_fold(shift, self.power[node])
+        return np.where(self.shifts.is_count[node], logged, shift)
 
     def to_levels(self, shift: np.ndarray) -> np.ndarray:
         """One shift for each measured node, as its level on the user's scale."""
-        shift, counts = shift * self.scale, self.power > 0
-        shift[counts] = _repowered(shift[counts], self.power[counts], _ANSCOMBE)
+        shift, counts = shift * self.scale, self.shifts.is_count
+        shift[counts] = count_scale.to_effects(shift[counts], self.power[counts])
         return self.shifts.to_levels(shift)
 
     def to_shifts(self, levels: np.ndarray) -> np.ndarray:
-        shift, counts = self.shifts.to_shifts(levels), self.power > 0
-        shift[counts] = _repowered(shift[counts], _ANSCOMBE, self.power[counts])
+        shift, counts = self.shifts.to_shifts(levels), self.shifts.is_count
+        shift[counts] = count_scale.from_effects(shift[counts], self.power[counts])
         return shift / self.scale
 
     def at_targets(self, table: np.ndarray) -> np.ndarray:
@@ -164,16 +168,15 @@ def _shift_table(shifts: Shifts, power: np.ndarray) -> tuple[np.ndarray, np.ndar
     shape = len(power), len(shifts.units)
     table, unread = np.empty(shape), np.empty(shape, dtype=bool)
     for nodes in strips(*shape[::-1]):
-        shift, counts = table[nodes], np.flatnonzero(power[nodes])
+        shift, counts = table[nodes], np.flatnonzero(shifts.is_count[nodes])
         shift[:] = shifts.of_nodes(nodes).T
         unread[nodes] = np.isnan(shift)
-        shift[unread[nodes]] = 0
-        shift[counts] = _repowered(shift[counts], _ANSCOMBE, power[nodes][counts, None])
+        own = counts + nodes.start
+        variance = np.outer(shifts.variance[own], shifts.sampling)
+        poisson = shifts.fit.noise.poisson[own]
+        shift[counts] = count_scale.from_means(shift[counts], power[own], poisson, variance)
+        shift[np.isnan(shift)] = 0
     return table, unread
-
-
-def _repowered(shift: np.ndarray, old: np.ndarray | float, new: np.ndarray | float) -> np.ndarray:
-    return ((1 + shift * old).clip(0) ** (new / old) - 1) / new
 
 
 def student_inflation(df: np.ndarray | float) -> np.ndarray:

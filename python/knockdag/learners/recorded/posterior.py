@@ -19,7 +19,10 @@ from knockdag.learners.recorded.skeleton import Skeleton
 
 
 class WeighedPairs(NamedTuple):
-    """Columns. `score` and `information` are the means' likelihood for the effect."""
+    """Columns. `score` and `information` are the means' likelihood for the effect.
+
+    For an arc, `overlap` is how much of a shift of its source looks like one of its target.
+    """
 
     source: np.ndarray
     target: np.ndarray
@@ -29,6 +32,7 @@ class WeighedPairs(NamedTuple):
     slab_bayes: np.ndarray
     effect: np.ndarray
     variance: np.ndarray
+    overlap: np.ndarray
     score: np.ndarray
     information: np.ndarray
 
@@ -49,6 +53,15 @@ class PairLikelihoods(NamedTuple):
 
     table: np.ndarray  # Measured nodes × sources that moved × (score, information).
     column: np.ndarray  # Of each source, or -1.
+    background: np.ndarray  # For each measured node, the variance of a slope that is no arc.
+
+    @property
+    def nnodes(self) -> int:
+        return len(self.table)
+
+    def clear_share(self, information: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """The share of a score and its information that the background leaves for an arc."""
+        return 1 / (1 + information * self.background[target])
 
     def of(self, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         told = (self.column[source] >= 0) & (target < len(self.table))
@@ -94,6 +107,13 @@ class Posterior:
         """For each of `means.own_node`."""
         node, unit = self.means.own_node, self.means.own_unit
         return self.shift[node, unit] if len(node) else np.zeros(0)
+
+    @cached_property
+    def has_clean_unit(self) -> np.ndarray:
+        """The nodes that some unit targets without seeming to hit another."""
+        hits, means = self.off_targets, self.means
+        clean = ~np.isin(means.own_unit, hits.source[hits.probability > 0.5])
+        return np.bincount(means.own_node, clean, self.nnodes) > 0
 
     @cached_property
     def levels(self) -> np.ndarray:

@@ -91,7 +91,9 @@ def judge(
         posterior, ends[0], ends[1], alpha, threads, None, pairs.effect[likely]
     )
     direct, refuted = np.zeros((2, len(edge)), dtype=bool)
-    direct[likely] = isolated.direct & (probability[likely] > SURE)
+    # An experiment that hit one other node may have hit this one too, unless the rows agree.
+    clean = posterior.has_clean_unit[pairs.source] | posterior.is_exact
+    direct[likely] = isolated.direct & (clean & (probability > SURE))[likely]
     direct[by_test[by_test >= 0]] = True
     refuted[likely] = isolated.refuted & ~given[likely]
     probability[refuted] = special.expit(_REFUTED_ODDS)
@@ -195,7 +197,10 @@ class UnlistedPairs:
     ) -> np.ndarray:
         # The arcs that were found are the larger ones, so the usual arc is taken to be smaller.
         smaller = self.slab._replace(size=self.slab.size / 2, spread=self.slab.spread / 2)
-        bayes = [_core.slab_log_bayes(slab, *likelihood) for slab in (smaller, self.slab)]
+        score, information = likelihood
+        share = self.likelihoods.clear_share(information, target)
+        clear = score * share, information * share
+        bayes = [_core.slab_log_bayes(slab, *clear) for slab in (smaller, self.slab)]
         unseen = np.log(self.unseen_share[source]) * self.covered[target]
         with np.errstate(invalid="ignore"):
             usual = self.base_odds[source] - unseen
@@ -203,7 +208,6 @@ class UnlistedPairs:
         # A program could have taken up the change that an arc would make.
         cut = np.where(self.on_program[target], np.maximum(cut, unseen), cut)
         refuted = (cut < _ABSENT_BAYES) | (has_edge & (log_odds < _REFUTED_ODDS))
-        score, information = likelihood
         doubt = score**2 > DOUBT_Z**2 * information
         readable = ~self.crowded[target] & ~np.asarray(self.scales.means.unread.all(axis=1))[target]
         return refuted & ~doubt & readable
@@ -213,7 +217,9 @@ class UnlistedPairs:
         node = target * measured
         score, information = self.likelihoods.of(source, target)
         estimates = from_means(score, information)
-        log_odds = self.base_odds[source] + _core.slab_log_bayes(self.slab, score, information)
+        share = self.likelihoods.clear_share(information, node)
+        bayes = _core.slab_log_bayes(self.slab, score * share, information * share)
+        log_odds = self.base_odds[source] + bayes
         absent = self.is_absent(source, node, log_odds, (score, information)) & measured
         forbidden = among(source, target, self.forbidden)
         # Had it the odds of an arc, the search would have listed it.

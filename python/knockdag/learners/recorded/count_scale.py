@@ -1,0 +1,63 @@
+"""The scale on which counts obey linear equations: (fold ** power - 1) / power.
+
+Rates multiply, which asks for logarithms, but the logarithm of a few counts is far from normal.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+_ANSCOMBE = 2 / 3  # The power that the effects stage uses.
+_LEAST_POWER = 0.01
+_LEAST_FOLD = 0.01  # What a count that vanishes is reported to fall to.
+_SKEW_ALLOWED = 0.04  # A fall in the power, times the standard error, that moves z = 4 by 0.3.
+
+
+def powers(poisson: np.ndarray, stderr: np.ndarray) -> np.ndarray:
+    """For each count, the power for falls and that for rises.
+
+    The least skewed is 2/3 for Poisson noise and 1/3 for gamma noise. Falls keep it, so that a
+    count may vanish. Rises get as near to the logarithm as their precision allows.
+    """
+    plain = (1 + poisson) / 3
+    rising = plain - _SKEW_ALLOWED / stderr.clip(1e-9)
+    return np.column_stack([plain, rising.clip(_LEAST_POWER)])
+
+
+def from_means(
+    shift: np.ndarray, power: np.ndarray, poisson: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """Counts × units: observed shifts of the effects stage, with these sampling variances.
+
+    The power of a few counts is biased downwards and leaps at zero, so each unit gets part of a
+    count more, and the rest of the bias is taken off.
+    """
+    bend = (1 - power[:, :1]) * variance
+    added = bend * poisson[:, None]
+    fold = (_fold(shift, _ANSCOMBE) + added) / (1 + added)
+    return (1 + added) * _shift(fold, _side(fold > 1, power[:, None])) + bend / 2 / (1 + added)
+
+
+def from_effects(shift: np.ndarray, power: np.ndarray) -> np.ndarray:
+    return _shift(_fold(shift, _ANSCOMBE), _side(shift > 0, power))
+
+
+def to_effects(shift: np.ndarray, power: np.ndarray) -> np.ndarray:
+    return _shift(_fold(shift, _side(shift > 0, power)), _ANSCOMBE)
+
+
+def log_fold(shift: np.ndarray, power: np.ndarray) -> np.ndarray:
+    power = _side(shift > 0, power).clip(_LEAST_POWER)
+    return np.log((1 + shift * power).clip(_LEAST_FOLD**power)) / power
+
+
+def _side(rises: np.ndarray, power: np.ndarray) -> np.ndarray:
+    return np.where(rises, power[..., 1], power[..., 0])
+
+
+def _fold(shift: np.ndarray, power: np.ndarray | float) -> np.ndarray:
+    return (1 + shift * power).clip(0) ** (1 / power)
+
+
+def _shift(fold: np.ndarray, power: np.ndarray | float) -> np.ndarray:
+    return (fold**power - 1) / power

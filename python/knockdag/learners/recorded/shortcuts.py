@@ -1,0 +1,170 @@
+"""Arcs that may be shortcuts: i -> k, where the effect could pass through m instead.
+
+A sweep changes one node's parents at a time, so it cannot trade arcs into the children of m for
+one arc into m. Here that trade is weighed, to make it if it pays and to doubt the arcs if it might.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from knockdag import _core
+from knockdag.effects.noise import strips
+from knockdag.learners.priors import pair_keys
+from knockdag.learners.recorded.arc_priors import ArcPriors
+from knockdag.learners.recorded.hyperparameters import Slab
+from knockdag.learners.recorded.posterior import PairLikelihoods, WeighedPairs
+
+_PLAUSIBLE = 0.02  # A pair below this probability is no part of another route.
+_MOST_ODDS = 30.0
+_MISJUDGED = 2.0  # A trade that failed in spite of these log-odds was not weighed well.
+
+
+class Trades(NamedTuple):
+    """An arc, by its place among the pairs, another parent of its target, and the log-odds against
+    the graph as it is that the arc's effect passes through that parent."""
+
+    arc: np.ndarray
+    mediator: np.ndarray
+    key: np.ndarray  # Of the pair from the arc's source to the mediator.
+    log_odds: np.ndarray
+
+    def take(self, entries: np.ndarray) -> Trades:
+        return Trades(*(column[entries] for column in self))
+
+
+class Shortcuts:
+    """The doubtful arcs of one sweep. One whose effect is its edge's slope is not among them."""
+
+    def __init__(
+        self,
+        pairs: WeighedPairs,
+        is_exact: np.ndarray,
+        likelihoods: PairLikelihoods,
+        priors: ArcPriors,
+    ) -> None:
+        self._pairs, self._is_exact, self._likelihoods = pairs, is_exact, likelihoods
+        self._slab, self._base_odds = priors.slab, priors.base_odds
+        self._untargeted = np.flatnonzero(~priors.is_target[: likelihoods.nnodes])
+        self._prior = np.nan_to_num(pairs.log_odds - pairs.slab_bayes, nan=-np.inf)
+        # The odds against no arc at all, before rival parents took their share.
+        plain = self._prior + self._bayes(self._slab, pairs.score, pairs.information, pairs.target)
+        self._plain = np.maximum(plain, pairs.log_odds)
+
+    def best_trades(self, tried: np.ndarray) -> Trades:
+        """Those that pay and were not `tried`. A node takes part in one at a time, the best."""
+        trades = self._trades
+        trades = trades.take((trades.log_odds > 0) & ~np.isin(trades.key, tried))
+        ends, best = (
+            (self._pairs.target[trades.arc], trades.mediator),
+            np.zeros(len(self._base_odds)),
+        )
+        for node in ends:
+            np.maximum.at(best, node, trades.log_odds)
+        return trades.take(trades.log_odds >= np.maximum(best[ends[0]], best[ends[1]]))
+
+    def averaged_odds(self, tried: np.ndarray) -> np.ndarray:
+        """The pairs' log-odds, with the graphs that have another route for an arc counted too."""
+        pairs, trades = self._pairs, self._trades
+        trades = trades.take((trades.log_odds < _MISJUDGED) | ~np.isin(trades.key, tried))
+        odds = trades.log_odds.clip(max=0)
+        against = np.bincount(trades.arc, np.exp(odds), len(pairs.source)) + self._unseen_routes()
+        with np.errstate(divide="ignore"):
+            # A sweep takes the other equations as known. Where the means decide, that overstates
+            # the odds against no arc about twofold, as the benchmark's reliability plot shows.
+            doubt = np.logaddexp(np.log(against), np.where(self._is_exact, -np.inf, -self._plain))
+        log_odds = -np.logaddexp(-pairs.log_odds, doubt)
+        into = pairs.find(pairs.source[trades.arc], trades.mediator)
+        np.maximum.at(log_odds, into[into >= 0], odds[into >= 0] - np.log(2))
+        return log_odds
+
+    @cached_property
+    def _trades(self) -> Trades:
+        pairs = self._pairs
+        arc, second = self._beside(pairs.chosen)
+        source, mediator = pairs.source[arc], pairs.source[second]
+        into = pairs.find(source, mediator)
+        is_arc = (into >= 0) & pairs.chosen[into]
+        prior = np.where(into >= 0, self._prior[into], self._base_odds[source])
+        score, information = self._likelihoods.of(source, mediator)
+
+        def gain(passed: np.ndarray, told: np.ndarray) -> np.ndarray:
+            known = np.maximum(information, told)
+            now, then = (
+                prior + self._bayes(self._slab, score + more, known, mediator)
+                for more in (0, passed)
+            )
+            refitted = passed**2 * np.minimum(pairs.variance[into], 1 / known.clip(1e-100)) / 2
+            share = self._likelihoods.clear_share(known, mediator)
+            return np.where(is_arc, refitted * share, then - np.logaddexp(0, now))
+
+        # Without the arc, what it explains would be evidence of an effect on the mediator.
+        passed = pairs.overlap[second] * pairs.score[arc]
+        told = pairs.overlap[second] ** 2 * pairs.information[arc]
+        alone = gain(passed, told) - self._plain[arc]
+        # All the arcs from one source that agree in sign can be traded at once.
+        group = np.unique(pair_keys(2 * source + (passed > 0), mediator), return_inverse=True)[1]
+        sums = [np.bincount(group, part)[group] for part in (passed, told, self._plain[arc])]
+        together = gain(sums[0], sums[1]) - sums[2]
+        return Trades(arc, mediator, pair_keys(source, mediator), np.maximum(alone, together))
+
+    def _unseen_routes(self) -> np.ndarray:
+        """For each pair, the odds against it of a route along two pairs that are not chosen."""
+        pairs, slab = self._pairs, self._slab
+        arc, second = self._beside(~pairs.chosen & (pairs.probability > _PLAUSIBLE))
+        hinted = np.exp(self._unchosen(pairs.source[arc], pairs.source[second]))
+        hinted = np.bincount(
+            arc, hinted * np.exp(pairs.log_odds[second].clip(max=0)), len(pairs[0])
+        )
+        arcs = np.flatnonzero(pairs.chosen & ~self._is_exact)
+        source, target = pairs.source[arcs], pairs.target[arcs]
+        spread = slab.spread * np.sqrt(2 * slab.size**2 + slab.spread**2)
+        product = Slab(slab.size**2, spread, slab.wide * slab.size, 0.5, slab.wide_share)
+        bayes = self._bayes(product, pairs.score[arcs], pairs.information[arcs], target)
+        bayes = np.exp((bayes - self._plain[arcs]).clip(max=_MOST_ODDS))
+        # An edge between the arc's ends would have shown with a mediator too, so it is no help.
+        by_edge = np.exp((self._prior[arcs] - self._base_odds[source]).clip(0, _MOST_ODDS))
+        odds = np.zeros(len(pairs.source))
+        odds[arcs] = bayes * (hinted[arcs] + by_edge * self._blind_routes(source))
+        return odds.clip(max=1)
+
+    def _blind_routes(self, source: np.ndarray) -> np.ndarray:
+        """The odds of an arc into some untargeted node, and of one from it that shows no edge."""
+        sources, place = np.unique(source, return_inverse=True)
+        odds, nodes = np.zeros(len(sources)), self._untargeted
+        for some in strips(len(nodes), len(sources)) if len(nodes) else ():
+            ends = np.repeat(sources[some], len(nodes)), np.tile(nodes, len(sources[some]))
+            first = special.expit(self._unchosen(*ends)).reshape(-1, len(nodes))
+            odds[some] = first @ special.expit(self._base_odds[nodes])
+        return odds[place]
+
+    def _unchosen(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """The log-odds of these pairs, but for those that are chosen."""
+        pairs, place = self._pairs, self._pairs.find(source, target)
+        bayes = self._bayes(self._slab, *self._likelihoods.of(source, target), target)
+        odds = np.where(place >= 0, pairs.log_odds[place], self._base_odds[source] + bayes)
+        return np.where(
+            (place >= 0) & pairs.chosen[place] | (source == target), -np.inf, odds.clip(max=0)
+        )
+
+    def _beside(self, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The places of each doubtful arc and each of `others` that has the same target."""
+        pairs = self._pairs
+        masks = pairs.chosen & ~self._is_exact, others & (pairs.source < self._likelihoods.nnodes)
+        shape = len(others), len(self._base_odds)
+        ends = [
+            sparse.csr_array((mask[mask], (np.flatnonzero(mask), pairs.target[mask])), shape)
+            for mask in masks
+        ]
+        arc, other = (ends[0] @ ends[1].T).nonzero()
+        return arc[arc != other], other[arc != other]
+
+    def _bayes(
+        self, slab: Slab, score: np.ndarray, information: np.ndarray, target: np.ndarray
+    ) -> np.ndarray:
+        share = self._likelihoods.clear_share(information, target)
+        return _core.slab_log_bayes(slab, score * share, information * share)
