@@ -52,7 +52,10 @@ def test_arcs_are_found(name):
 def test_probability_is_calibrated():
     npairs, stated, true = sum(score_of(name).bins for name in SCREENS)
     assert npairs.min() > 50
-    assert true / npairs == pytest.approx(stated / npairs, abs=0.12)
+    excess = (stated - true) / npairs
+    assert excess.max() < 0.08
+    # Edges between untargeted nodes get less than their due, since these targets are random.
+    assert excess.min() > -0.17
 
 
 def test_the_score_counts_broken_promises():

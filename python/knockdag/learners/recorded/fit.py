@@ -165,9 +165,7 @@ class _Fit:
         if not self.nsweeps:  # The hidden nodes have no children to go by yet.
             return self.order[self.nnodes - self.means.nmeasured :]
         # While many arcs are missing, a false mediator can stand in for them.
-        if self.nsweeps < _WARM_SWEEPS:
-            return self.order
-        arc, mediator, key, _ = self.trades
+        arc, mediator, key, _ = self.trades.take(slice(None if self.nsweeps >= _WARM_SWEEPS else 0))
         self.model.drop(self.pairs.source[arc], self.pairs.target[arc])
         self.tried = np.append(self.tried, key)
         return self.order[np.argsort(~np.isin(self.order, mediator), kind="stable")]

@@ -33,7 +33,7 @@ class Trades(NamedTuple):
     key: np.ndarray  # Of the pair from the arc's source to the mediator.
     log_odds: np.ndarray
 
-    def take(self, entries: np.ndarray) -> Trades:
+    def take(self, entries: np.ndarray | slice) -> Trades:
         return Trades(*(column[entries] for column in self))
 
 
