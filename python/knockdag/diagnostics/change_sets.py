@@ -234,7 +234,8 @@ def _experiments(
     if exact:
         if not system.is_linear:
             raise InputError("exact=True needs a linear model; leave it out to sample the system")
-        return Screen(system.index, groups, Moments.of_population(system.means_of([base, moved])))
+        means = system.means_of([base, moved])  # type: ignore[attr-defined]
+        return Screen(system.index, groups, Moments.of_population(means))
     nsamples, rng, log = whole_number("nsamples", nsamples, 2), generator(seed), RunLog(groups[0])
     samples: list[tuple[int, np.ndarray]] = []
 

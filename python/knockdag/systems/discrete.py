@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from knockdag import _core
+from knockdag.graphs import IndexedGraph
 from knockdag.support.checks import InputError, whole_number
 from knockdag.support.labels import Arc, Node, NodeIndex, listed
 from knockdag.systems.parameters import real_array
@@ -69,11 +70,8 @@ class DiscreteModel(System):
         ends, size = self.index.arcs(arcs, "parents"), len(self.nodes)
         self.arcs: frozenset[Arc] = frozenset((self.nodes[a], self.nodes[b]) for a, b in ends)
         self.adjacency = sparse.csr_array((np.ones(len(ends)), tuple(ends.T)), (size, size))
-        graph = _core.Digraph(size, *ends.T)
-        if len(cycle := graph.find_cycle()):
-            names = listed(self.nodes[place] for place in cycle)
-            raise InputError(f"the model has a cycle through {names}; remove one arc")
-        self._order, self._ends = graph.topological_order(), (ends[:, 1], ends[:, 0])
+        self._order = IndexedGraph(self.nodes, *ends.T).topological_order()
+        self._ends = ends[:, 1], ends[:, 0]
         self._sizes = np.array([len(some) for some in self.levels.values()], dtype=np.int32)
         self.parents = {node: tuple(parents.get(node, ())) for node in self.nodes}
         self.tables = {node: self._checked(node, tables) for node in self.nodes}
