@@ -16,9 +16,11 @@ from knockdag.learners.recorded import arc_priors, edge_types, inference, skelet
 from knockdag.learners.recorded.arc_priors import ArcPriors
 from knockdag.learners.recorded.fit import _Fit
 from knockdag.learners.recorded.guides import Guides
+from knockdag.learners.recorded.shortcuts import Shortcuts
 
 FAMILIES = [
-    *("noisy", "hidden", "bent", "hubs", "cells-messy", "second-gene", "stress", "wells"),
+    *("noisy", "hidden", "bent", "hubs", "cells-messy", "cells-few-targets"),
+    *("second-gene", "stress", "wells"),
     *("grn/frameshift", "sergio/clean", "inspre/weak_hubs"),
 ]
 
@@ -62,6 +64,15 @@ TERMS: dict[str, Callable[[], AbstractContextManager]] = {
         arc_priors, "propensities", lambda count, *_: np.full((2, len(count)), 1e6)
     ),
     "proxies": lambda: _held(ArcPriors, proxy_odds=lambda odds: np.full_like(odds, -40.0)),
+    "background": lambda: _held(_Fit, background=lambda _: 0.0),
+    "other routes": lambda: mock.patch.multiple(
+        Shortcuts,
+        _beside=lambda *_: np.zeros((2, 0), dtype=np.intp),
+        _blind_routes=lambda _, source: 0.0 * source,
+    ),
+    "reliability": lambda: mock.patch.object(
+        arc_priors, "reliabilities", lambda means, _: np.ones(means.nmeasured)
+    ),
     # Without the checks, its last argument, every real edge is taken for an arc.
     "learned edge types": lambda: mock.patch.object(
         arc_priors,

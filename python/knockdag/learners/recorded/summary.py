@@ -17,6 +17,7 @@ from knockdag.screen import Screen
 from knockdag.support.labels import Node, listed
 from knockdag.systems import LinearModel
 
+_FEW_PAIRS, _CLEAR_BACKGROUND = 5, 1e-3
 _REFUTED = -4.0  # A log Bayes factor against an edge's slope being an effect.
 
 
@@ -131,6 +132,13 @@ def _notes(posterior: Posterior, others: UnlistedPairs, table: PairTable) -> Ite
         )
     if posterior.lack_of_fit > 0.01 and posterior.pairs.chosen.any():
         yield "Effects do not look quite linear, so each effect is an average slope."
+    if (posterior.likelihoods.background > _CLEAR_BACKGROUND * means.noise).any():
+        yield "Perturbations move many nodes a little, so an arc had to stand out from that."
+    if len(likely := table.probability[~table.selected & (table.probability > 0.5)]) > _FEW_PAIRS:
+        yield (
+            f"Another {len(likely):,} pairs are more likely arcs than not, and about "
+            f"{likely.mean():.0%} of them are. A higher `alpha` admits the likeliest."
+        )
     if count := len(np.unique(posterior.off_targets.source[posterior.off_targets.log_odds > 0])):
         yield f"{count:,} of the guides or regimes seem to hit another node; see `perturbations`."
     if count := program_table(posterior).program.nunique():
