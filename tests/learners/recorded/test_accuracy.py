@@ -15,7 +15,7 @@ MOST_ERRORS = {
     "dense": 1,
     "scarce": 8,
     "partial": 24,
-    "cancel": 14,  # On both graphs the order search stops at a local optimum.
+    "cancel": 4,
     "hidden": 5,
     "noisy": 6,
     "bent": 6,
@@ -112,3 +112,9 @@ def test_dream4_ranking_beats_z_scores(shared_data):
 def test_papalexi_interferon_pathway(shared_data):
     found = kd.learn(shared_data / "papalexi" / "papalexi_converted.h5ad", "target")
     assert {"IFNGR1", "IFNGR2", "JAK2"} <= nx.ancestors(found.to_nx(), "STAT1")
+
+
+@pytest.mark.parametrize("seed", [103, 109])
+def test_a_reversed_arc_whose_routes_cancel_is_turned_in_a_dense_graph(seed):
+    problem = workload("dense", seed)
+    assert kd.compare(kd.learn(*problem.screen_rows()), problem.arcs).shd <= 1

@@ -25,7 +25,7 @@ _AMPLE_DF = 200
 _BLOCK_VALUES = 1 << 23
 _ALL_PAIRS_UP_TO = 24
 _FEW_PARENTS, _FEW_CANDIDATES = 6, 32  # For each node.
-_MOST_ROUNDS = 8
+_MOST_ROUNDS, _PAIRS_PER_ARC = 8, 6
 _REQUIRED = 1e12
 
 # Sources, targets and slopes.
@@ -308,13 +308,16 @@ class OrderSearch:
 
 
 def _near_triangles(arcs: Candidates) -> np.ndarray:
-    """Pairs two steps apart across a side of a triangle, unless the graph is full of triangles.
+    """Pairs two steps apart across a side of a triangle; in a dense graph, of many triangles.
 
     A wrong direction leaves triangles behind it. The arc that would mend it may be one that no
     regression proposes, because its effect cancels under the present order.
     """
     adjacent = arcs.matrix() + arcs.matrix().T
-    sides = (adjacent @ adjacent).multiply(adjacent)
+    sides = sparse.coo_array((adjacent @ adjacent).multiply(adjacent))
+    # The sides of the most triangles are taken, as far as that adds a few pairs for each arc.
+    reached = np.bincount(sides.data.astype(int), adjacent.sum(axis=1)[sides.col], 1)
+    affordable = reached[::-1].cumsum()[::-1] <= _PAIRS_PER_ARC * len(arcs)
+    sides.data = sides.data * affordable[sides.data.astype(int)]
     source, target = (sides @ adjacent).nonzero()
-    pairs = np.array([source, target])[:, source != target]
-    return pairs if pairs.shape[1] <= 4 * len(arcs) else pairs[:, :0]
+    return np.array([source, target])[:, source != target]
