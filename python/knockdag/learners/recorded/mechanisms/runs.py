@@ -13,6 +13,7 @@ from knockdag.learners.recorded.mechanisms.sample import Sample
 _SMALL, _LARGEST = 0.25, 0.45  # Offsets between runs, in standard deviations of the node.
 # The root of a gain within regimes, over the one expected: with no arc, and with one.
 _ROOTS, _SPREADS = np.array([0.0, 1.0]), np.array([0.1, 0.3])
+_SHOWN = 5.0  # A chi-square from which a parent has moved the mean.
 _FLAT = 0.03  # How often a true curve is flat wherever its source is left alone.
 
 
@@ -35,11 +36,13 @@ def run_effect_signs(sample: Sample, node: int, parents: Parents) -> np.ndarray:
         part = fit.lines[:, rows].astype(float)
         within = fit.products - part @ part.T - others.T @ others
         share = fit.residual(parent, rest, within)[0, 0] / fit.residual(parent, rest)[0, 0]
-        expected = np.sqrt(fit.gain(parent, rest) * max(share, 0))
+        gain = fit.gain(parent, rest)
+        expected = np.sqrt(gain * max(share, 0))
         seen = np.sqrt(fit.gain(parent, rest, within, len(rows) + len(others)))
         none, some = stats.norm.pdf(seen, expected * _ROOTS, np.hypot(1, expected * _SPREADS))
         explained = (fit.residual(node, rest) - fit.residual(node, parents))[0, 0]
         small = 1 / (1 + (explained / (len(rows) or fit.nrows) / _SMALL**2) ** 2)
+        small *= gain**2 / (gain**2 + _SHOWN**2)  # An effect on the spread alone is no offset.
         bayes = none / (_FLAT * none + (1 - _FLAT) * some + 1e-300)
         signs[place] = small * np.clip(1 - share**2, 0, 1), bayes
     return signs
