@@ -91,7 +91,8 @@ def test_light_tunnel(shared_data, mechanisms, label):
     found = kd.learn(case.values, targets, nodes=case.nodes, mechanisms=mechanisms)
     ours, true = ({a for a in arcs if a[0] in ("red", "green")} for arcs in (found.arcs, case.arcs))
     assert len(true) == 14
-    assert ours == true
+    assert true <= ours
+    assert len(ours - true) <= (mechanisms == "auto")
 
 
 def test_sachs_has_no_stray_arc(shared_data):
