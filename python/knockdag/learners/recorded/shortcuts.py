@@ -116,31 +116,36 @@ class Shortcuts:
         """For each pair, the odds against it of a route along two pairs that are not chosen."""
         pairs, slab = self._pairs, self._slab
         arc, second = self._beside(~pairs.chosen & (pairs.probability > _PLAUSIBLE))
-        hinted = np.exp(self._unchosen(pairs.source[arc], pairs.source[second]))
-        hinted = np.bincount(
-            arc, hinted * np.exp(pairs.log_odds[second].clip(max=0)), len(pairs[0])
-        )
+        step = pairs.effect[second]
+        likelihood = pairs.score[arc] * step, pairs.information[arc] * step**2
+        clear = self._likelihoods.clear_share(pairs.information[arc], pairs.target[arc])
+        hinted = _core.slab_log_bayes(slab, likelihood[0] * clear, likelihood[1] * clear)
+        hinted += self._unchosen(pairs.source[arc], pairs.source[second]) - self._plain[arc]
+        hinted = np.exp((hinted + pairs.log_odds[second].clip(max=0)).clip(max=0))
+        odds = np.bincount(arc, hinted, len(pairs.source)).astype(float)
+
         arcs = np.flatnonzero(pairs.chosen & ~self._is_exact)
         source, target = pairs.source[arcs], pairs.target[arcs]
         spread = slab.spread * np.sqrt(2 * slab.size**2 + slab.spread**2)
         product = Slab(slab.size**2, spread, slab.wide * slab.size, 0.5, slab.wide_share)
-        bayes = self._bayes(product, pairs.score[arcs], pairs.information[arcs], target)
-        bayes = np.exp((bayes - self._plain[arcs]).clip(max=_MOST_ODDS))
+        blind = self._bayes(product, pairs.score[arcs], pairs.information[arcs], target)
         # An edge between the arc's ends would have shown with a mediator too, so it is no help.
-        by_edge = np.exp((self._prior[arcs] - self._base_odds[source]).clip(0, _MOST_ODDS))
-        odds = np.zeros(len(pairs.source))
-        odds[arcs] = bayes * (hinted[arcs] + by_edge * self._blind_routes(source))
+        blind += (self._prior[arcs] - self._base_odds[source]).clip(0, _MOST_ODDS)
+        blind = np.exp((blind - self._plain[arcs]).clip(max=_MOST_ODDS))
+        odds[arcs] += blind * self._blind_routes(source)
         return odds.clip(max=1)
 
     def _blind_routes(self, source: np.ndarray) -> np.ndarray:
         """The odds of an arc into some untargeted node, and of one from it that shows no edge."""
         sources, place = np.unique(source, return_inverse=True)
         odds, nodes = np.zeros(len(sources)), self._untargeted
+        rates = special.expit(self._base_odds[nodes])
         for some in strips(len(nodes), len(sources)) if len(nodes) else ():
             ends = np.repeat(sources[some], len(nodes)), np.tile(nodes, len(sources[some]))
             first = special.expit(self._unchosen(*ends)).reshape(-1, len(nodes))
-            odds[some] = first @ special.expit(self._base_odds[nodes])
-        return odds[place]
+            odds[some] = first @ rates
+        # Chance alone can make the first arc seem likelier than the source's rate of arcs.
+        return odds.clip(max=special.expit(self._base_odds[sources]) * rates.sum())[place]
 
     def _unchosen(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """The log-odds of these pairs, but for those that are chosen."""
