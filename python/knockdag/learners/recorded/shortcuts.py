@@ -129,8 +129,8 @@ class Shortcuts:
         spread = slab.spread * np.sqrt(2 * slab.size**2 + slab.spread**2)
         product = Slab(slab.size**2, spread, slab.wide * slab.size, 0.5, slab.wide_share)
         blind = self._bayes(product, pairs.score[arcs], pairs.information[arcs], target)
-        # An edge between the arc's ends would have shown with a mediator too, so it is no help.
-        blind += (self._prior[arcs] - self._base_odds[source]).clip(0, _MOST_ODDS)
+        # Both routes are judged by the source's rate: a mediator would have given an edge too.
+        blind += (self._prior[arcs] - self._base_odds[source]).clip(-_MOST_ODDS, _MOST_ODDS)
         blind = np.exp((blind - self._plain[arcs]).clip(max=_MOST_ODDS))
         odds[arcs] += blind * self._blind_routes(source)
         return odds.clip(max=1)

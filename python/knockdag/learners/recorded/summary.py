@@ -134,7 +134,8 @@ def _notes(posterior: Posterior, others: UnlistedPairs, table: PairTable) -> Ite
         yield "Effects do not look quite linear, so each effect is an average slope."
     if (posterior.likelihoods.background > _CLEAR_BACKGROUND * means.noise).any():
         yield "Perturbations move many nodes a little, so an arc had to stand out from that."
-    if len(likely := table.probability[~table.selected & (table.probability > 0.5)]) > _FEW_PAIRS:
+    left_out = np.asarray(table.probability)[~table.selected]
+    if len(likely := left_out[left_out > 0.5]) > _FEW_PAIRS:
         yield (
             f"Another {len(likely):,} pairs are more likely arcs than not, and about "
             f"{likely.mean():.0%} of them are. A higher `alpha` admits the likeliest."
@@ -169,6 +170,8 @@ def _evidence_note(posterior: Posterior) -> str:
         return f"{note}; no change was clear enough to check a correlation."
     if edges.trust > 0.95 and posterior.is_exact[posterior.pairs.chosen].mean() > 0.9:
         return f"{note}, which agree."
+    if posterior.is_exact[posterior.pairs.chosen].all() and edges.trust > 0.5:
+        return f"{note}, which agree in the {edges.nchecked:,} that could be checked."
     return (
         f"{note}. They often disagree, as hidden causes, loops or measurement noise would have it: "
         f"going by the {edges.nchecked:,} that could be checked, about {edges.trust:.0%} of the "
