@@ -45,3 +45,13 @@ def test_known_and_forbidden_arcs_hold_in_a_loop():
     found = kd.learn(*equilibria(RING), known=[(4, 2)], forbidden=[(4, 1)])
     assert (4, 2) in found.arcs
     assert (4, 1) not in found.arcs
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_loop_of_two_nodes_alone(seed):
+    rng, rows = np.random.default_rng(seed), []
+    for kept in ([1, 1], [0, 1], [1, 0]):
+        inputs = np.where(kept, rng.normal(1, 0.5, (300, 2)), -1)
+        rows.append(inputs @ np.linalg.inv(np.eye(2) - np.array([[0, 0.6], [0.5, 0]]) * kept))
+    found = kd.learn(np.vstack(rows), [set()] * 300 + [{0}] * 300 + [{1}] * 300)
+    assert found.arcs == {(0, 1), (1, 0)}

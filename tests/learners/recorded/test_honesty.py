@@ -86,3 +86,16 @@ def test_what_one_guide_alone_does_is_no_arc(seed):
     assert not found.arcs
     suspects = found.perturbations.query("status == 'off-target'")
     assert suspects[["guide", "off_targets"]].to_numpy().tolist() == [["JUN_2", "SP1"]]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_small_effects_on_everything_are_a_background_and_no_arcs(seed):
+    rng, nnodes, ntargets = np.random.default_rng(seed), 80, 12
+    effects = rng.normal(0, 0.06, (ntargets + 1, nnodes)) * (np.arange(ntargets + 1) > 0)[:, None]
+    effects[np.arange(ntargets) + 1, np.arange(ntargets)] = -2
+    effects[np.arange(ntargets) + 1, np.arange(ntargets) + ntargets] = -1
+    regime, guide = np.divmod(np.arange(4 * (ntargets + 1)).repeat(300), 4)
+    values = rng.normal(effects[regime], 0.5)
+    targets = [{number - 1} - {-1} for number in regime.tolist()]
+    found = kd.learn(values, targets, guide=4 * regime + guide, mechanisms="linear")
+    assert found.arcs == {(node, node + ntargets) for node in range(ntargets)}

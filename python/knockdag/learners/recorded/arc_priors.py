@@ -27,6 +27,7 @@ _FIRST_TYPES, _FIRST_FOR_COUNTS = (0.6, 0.2, 0.1), (0.0, 0.2, 0.1)
 _FIRST_IF_TRUSTING = 0.998, 0.001, 0.0005
 _FIRST_MEDIATOR_SHARE = 0.4
 _UNFAITHFUL = 0.005  # The share of arcs that show no edge however many rows there are.
+_LOOPING = 0.1  # How likely an arc is beside its reverse, against one elsewhere.
 _HITS_PER_UNIT, _HITS_WEIGHT = 0.03, 6.0
 
 _SAME_SIGN = 0.95  # The chance that an arc has the sign of its edge.
@@ -161,6 +162,9 @@ class ArcPriors:
         # A pair's own share of its source's arcs is left out of its prior.
         own = np.append(self._counted[1], 0)[places(pair_keys(source, target), self._counted[0])]
         base[:] = self.base_odds[source] + np.log1p(-own / self._count[source])
+        # The second arc of a loop of two needs no edge of its own.
+        shares_edge = (reverse >= 0) & np.isfinite(base) & self.is_target[source]
+        base[shares_edge] = base[shares_edge].clip(min=np.log(_LOOPING * self._first_rate))
         table[:, 1:3] += np.log((self._count[source] - own) / self._expected[source])[:, None]
         positive[:] = self.slab.positive_share
         positive[along] = positive[against] = 0.5 + np.sign(skeleton.slope) * (_SAME_SIGN - 0.5)
