@@ -16,6 +16,7 @@ from knockdag.learners.recorded import arc_priors, edge_types, inference, skelet
 from knockdag.learners.recorded.arc_priors import ArcPriors
 from knockdag.learners.recorded.fit import _Fit
 from knockdag.learners.recorded.guides import Guides
+from knockdag.learners.recorded.off_targets import OffTargets
 from knockdag.learners.recorded.shortcuts import Shortcuts
 
 FAMILIES = [
@@ -57,7 +58,7 @@ TERMS: dict[str, Callable[[], AbstractContextManager]] = {
     "programs": lambda: mock.patch.object(
         inference, "propose_programs", lambda posterior: posterior.levels[:0]
     ),
-    "off-targets": lambda: _held(ArcPriors, hit_odds=_impossible),
+    "off-targets": lambda: _held(OffTargets, odds=_impossible),
     "lack of fit": lambda: _held(_Fit, lack_of_fit=lambda _: 0.0),
     "run effect": lambda: _held(_Fit, run_effect=np.zeros_like),
     "source propensities": lambda: mock.patch.object(

@@ -1,8 +1,7 @@
-"""The prior odds of every arc and off-target hit, learned from those that a sweep has found."""
+"""The prior odds of every arc, learned from those that a sweep has found."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -28,13 +27,10 @@ _FIRST_IF_TRUSTING = 0.998, 0.001, 0.0005
 _FIRST_MEDIATOR_SHARE = 0.4
 _UNFAITHFUL = 0.005  # The share of arcs that show no edge however many rows there are.
 _LOOPING = 0.1  # How likely an arc is beside its reverse, against one elsewhere.
-_HITS_PER_UNIT, _HITS_WEIGHT = 0.03, 6.0
 
 _SAME_SIGN = 0.95  # The chance that an arc has the sign of its edge.
 _SHOWN_Z2 = 14.0  # From here on, the means show an arc by themselves.
 _LEAST_SHOWING = 0.4
-_FEWEST_GENES = 20  # A guide has more to hit than the few nodes of a small screen.
-_LONE_HITS = 0.03  # What is left of the odds of a hit that nothing could tell from an arc.
 # With this many moved targets, or this share of the nodes, what they show counts half elsewhere.
 _TELLING_TARGETS, _TELLING_SHARE = 10, 0.1
 _KNOWN_ODDS = 50.0
@@ -55,7 +51,7 @@ class ArcPriors:
     def __init__(
         self, means: Means, skeleton: Skeleton, given: Priors, nnodes: int, *, trusting: bool
     ) -> None:
-        """If `trusting`, the first guess is that nothing is hidden, and any misfit is a hit."""
+        """If `trusting`, the first guess is that nothing is hidden."""
         self._means, self._skeleton, self._given = means, skeleton, given
         real = chance_of_being_real(skeleton)
         self._reliability = reliabilities(means, skeleton)
@@ -78,13 +74,10 @@ class ArcPriors:
         self._highest_rates = self._rates.copy()
         self._count, self._expected = np.ones((2, nnodes))
         self._silent_share, self._narcs = np.ones(nnodes), np.zeros(nnodes)
-        self._hit_rate = 1.0 if trusting else _HITS_PER_UNIT
         # Targets are picked as likely regulators, so a few of them say little of the other nodes.
         nmoved = self._is_moved.sum() + 0.1
         telling = _TELLING_SHARE * means.nmeasured
         self._elsewhere = nmoved / (nmoved + _TELLING_TARGETS) / (1 + (telling / nmoved) ** 2)
-        guides = Counter(regime for regime, _ in means.shifts.units)
-        self._is_alone = np.array([guides[regime] == 1 for regime, _ in means.shifts.units])
         nothing = np.zeros(0, dtype=np.int64), np.zeros(0)
         self._counted = self._explained = nothing  # Keys of pairs, and a value for each.
 
@@ -126,17 +119,9 @@ class ArcPriors:
         return float(exact / (self.edges.chances.sum() + 1e-3)) * self._skeleton.covered_share
 
     @property
-    def _hits_shown(self) -> np.ndarray:
-        """An off-target shows beside other guides, or where every true arc would have its edge."""
-        by_edges = self.exact_share * (1 - self._first_unseen)
-        return np.where(self._is_alone, by_edges + _LONE_HITS, 1)
-
-    @property
-    def hit_odds(self) -> np.ndarray:
-        rate = self._hit_rate / max(self._means.nmeasured, _FEWEST_GENES)
-        odds = np.log(rate * self._hits_shown)
-        trusted = (self._means.is_control & self._is_alone) | (not self._varies.any())
-        return np.where(trusted, -np.inf, odds)
+    def by_edges(self) -> float:
+        """The share of all arcs that have an edge whose slope is their effect."""
+        return self.exact_share * (1 - self._first_unseen)
 
     def listed_pairs(self) -> ListedPairs:
         skeleton, given = self._skeleton, self._given
@@ -199,7 +184,6 @@ class ArcPriors:
         out: Mapping[str, np.ndarray],
         pairs: WeighedPairs,
         is_exact: np.ndarray,
-        hits: WeighedPairs,
         silent_share: np.ndarray,
         pace: float,
     ) -> None:
@@ -216,11 +200,6 @@ class ArcPriors:
             self._is_moved if self._is_moved.sum() > self.is_target.sum() / 10 else self.is_target
         )
         self.slab = fit_slab(pairs.effect, pairs.variance, sized * telling[pairs.source])
-        nhits = (
-            hits.probability @ self._hits_shown[hits.source - len(self._count)]
-            + _HITS_PER_UNIT * _HITS_WEIGHT
-        )
-        self._hit_rate = nhits / (self._means.nunits + _HITS_WEIGHT)
 
         # Where the other units suggest an arc out of a target, how often do its own agree? A source
         # is a mediator or a proxy for all its targets alike, so each has one vote.

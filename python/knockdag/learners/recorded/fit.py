@@ -15,6 +15,7 @@ from knockdag.learners.recorded.candidates import as_lists
 from knockdag.learners.recorded.guides import Guides
 from knockdag.learners.recorded.hyperparameters import shrunk_variances
 from knockdag.learners.recorded.means import Means, student_inflation
+from knockdag.learners.recorded.off_targets import OffTargets
 from knockdag.learners.recorded.posterior import PairLikelihoods, Posterior, WeighedPairs, places
 from knockdag.learners.recorded.shortcuts import Shortcuts, Trades
 from knockdag.learners.recorded.skeleton import Skeleton
@@ -60,6 +61,7 @@ class _Fit:
         self.order = np.append(np.arange(means.nmeasured, nnodes), np.argsort(skeleton.rank))
         self.precisions = skeleton.precision(independent=True), skeleton.precision()
         self.priors = ArcPriors(means, skeleton, given, nnodes, trusting=trusting)
+        self.off_targets = OffTargets(means, self.priors.by_edges, common=trusting)
         firm = self.priors.edges.real > 0.5
         plain = firm & ~means.sampled[skeleton.source]
         ends = skeleton.source[plain], skeleton.target[plain]
@@ -132,17 +134,18 @@ class _Fit:
             guides.own_units,
             guides.priors(warming=warming),
             guides.silent_odds,
-            priors.hit_odds,
+            self.off_targets.odds,
             guides.strengths.size,
             priors.proxy_odds,
             self.background * means.noise,
-            np.bincount(means.regime)[means.regime],
+            self.off_targets.siblings,
             means.depth_weights,
         )
         self.nsweeps += 1
         weighed = WeighedPairs(*(out[name] for name in WeighedPairs._fields))
         before, self.pairs = self.pairs, weighed.take(weighed.source < self.nnodes)
-        pairs, self.hits = self.pairs, weighed.take(weighed.source >= self.nnodes)
+        pairs, hits = self.pairs, weighed.take(weighed.source >= self.nnodes)
+        self.hits = hits._replace(source=hits.source - self.nnodes)
         exact_odds = listed.table[:, 1] - out["explained"][listed.reverse] * (listed.reverse >= 0)
         place = places(pair_keys(*pairs[:2]), pair_keys(listed.source, listed.target))
         exact_odds = np.append(exact_odds, -np.inf)[place] + pairs.given_bayes
@@ -151,7 +154,8 @@ class _Fit:
         guides.update(out, pairs.source[pairs.chosen], first=self.nsweeps == 1)
         # Later steps are shorter, so that an arc and what replaces it cannot alternate.
         pace = min(_FULL_STEPS / self.nsweeps, 1) ** 2
-        priors.update(listed, out, pairs, self.is_exact, self.hits, guides.silent_share, pace)
+        priors.update(listed, out, pairs, self.is_exact, guides.silent_share, pace)
+        self.off_targets.update(self.hits, priors.by_edges)
         steady = self._update_noise(run_effect, pace) if self.is_noisy else True
         then = np.append(before.probability, 0)[before.find(pairs.source, pairs.target)]
         settled = np.abs(pairs.probability - then).sum() < 0.01 * then.sum() + 0.1
@@ -203,7 +207,7 @@ class _Fit:
             means,
             self.skeleton,
             self.pairs._replace(log_odds=self.shortcuts.averaged_odds(self.tried)),
-            self.hits._replace(source=self.hits.source - self.nnodes),
+            self.hits,
             self.priors.edges,
             self.is_exact,
             self.priors.slab,
