@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ class Case:
     """Rows, what each row's experiment set (a set, or a dict of settings), and the true arcs.
 
     A sequenced screen also has `labels`, with a column `gene`, and is learned from an AnnData.
+    `reading` holds any further options of `read_screen`, such as each row's batch.
     """
 
     values: np.ndarray
@@ -27,10 +28,11 @@ class Case:
     nodes: list
     arcs: frozenset
     labels: pd.DataFrame | None = None
+    reading: dict = field(default_factory=dict)
 
     def learning(self) -> Callable[[], kd.Discovery]:
         """The call that a user would make, with its input ready."""
-        learn = functools.partial(kd.learn, threads=1, progress=False)
+        learn = functools.partial(kd.learn, threads=1, progress=False, **self.reading)
         if self.labels is None:
             return functools.partial(learn, self.values, self.targets, nodes=self.nodes)
         import anndata

@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks.learn_data import Case, simulated, stored
 from benchmarks.screens_counts import Bulk, Cells
 from benchmarks.screens_linear import Linear
+from benchmarks.screens_unlike import UNLIKE
 from knockdag.systems.workloads import WORKLOADS
 
 MESSY = Cells(states=0.3, uneven=True, off_targets=0.05, loops=0.3, lanes=4)
@@ -36,6 +37,7 @@ SIMULATED: dict[str, Callable[[int], Case]] = {
     "replicates": Linear(replicates=3, nrows=4, control_wells=2, setting=-1),
     "loops": Linear(100, 200, nrows=200, control_wells=1, setting=0, loops=0.3),
     "hubs": Linear(100, 200, nrows=200, control_wells=1, setting=0, hubs=True),
+    **UNLIKE,
 }
 # Each is the files benchmarks/NAME_*.npz in the folder of public data.
 STORED = [
