@@ -25,22 +25,30 @@ Regressions = Callable[[np.ndarray], sparse.csr_array]
 
 
 def hidden_loadings(
-    correlation: np.ndarray, regress: Regressions, df: float, penalty: float
+    correlation: np.ndarray,
+    regress: Regressions,
+    df: float,
+    penalty: float,
+    guess: np.ndarray | None = None,
 ) -> np.ndarray:
     """States × nodes, such that `correlation - loadings.T @ loadings` has a sparse graph.
 
-    A loading costs the logarithm of `df`, as in the BIC, where an edge costs `penalty`.
+    A loading costs the logarithm of `df`, as in the BIC, where an edge costs `penalty`. The
+    search starts from the slopes that a `guess` at the loadings leaves, or else from none.
     """
     nnodes = len(correlation)
     best, least, nstates = np.zeros((0, nnodes)), float(regress(correlation).nnz), 1
     worse, each = 0, min(np.log(df) / penalty, _LOADING_COST) * nnodes
     # Few rows show no more edges for two states than for one, so the edges fall only at the last.
     expected = _count_spikes(correlation, df) if df < nnodes and least > _LEAST_SAVING * each else 0
+    start = sparse.csr_array(correlation.shape)
+    if guess is not None:
+        start = regress(correlation - guess.T @ guess)
     while nstates <= min(_MOST_STATES, nnodes // 5) and (worse < 2 or nstates <= expected):
         cost = each * nstates
         if cost + _LEAST_SAVING * each * (nstates > expected) > least:
             break
-        loadings, nedges = _alternate(correlation, regress, nstates, least)
+        loadings, nedges = _alternate(correlation, regress, start, nstates, least)
         worse = 0 if cost + nedges < least else worse + 1
         if not worse:
             best, least = loadings, cost + nedges
@@ -61,11 +69,14 @@ def _count_spikes(correlation: np.ndarray, df: float) -> int:
 
 
 def _alternate(
-    correlation: np.ndarray, regress: Regressions, nstates: int, to_beat: float
+    correlation: np.ndarray,
+    regress: Regressions,
+    slopes: sparse.csr_array,
+    nstates: int,
+    to_beat: float,
 ) -> tuple[np.ndarray, int]:
     """Factor analysis of what the slopes leave, in turn with slopes on what the factors leave."""
-    identity = sparse.eye_array(len(correlation))
-    slopes, nedges = sparse.csr_array(correlation.shape), [np.inf] * 2
+    identity, nedges = sparse.eye_array(len(correlation)), [np.inf] * 2
     for _ in range(_MOST_ALTERNATIONS):
         whitening = sparse.csc_array(identity - slopes)
         direct = _factors(whitening.T @ (whitening.T @ correlation).T, nstates)

@@ -166,10 +166,10 @@ class OrderSearch:
         self._loadings = hidden_loadings(correlation, self._regressions, scatter.df, self._penalty)
         if len(self._loadings) and self._regressions(correlation).nnz < _FEW_PARENTS * nnodes:
             # A poor order adds edges too, which a state could stand in for.
-            self._loadings = self._loadings[:0]
+            guess, self._loadings = self._loadings, self._loadings[:0]
             self._first_rank = self.run().rank
             self._loadings = hidden_loadings(
-                correlation, self._regressions, scatter.df, self._penalty
+                correlation, self._regressions, scatter.df, self._penalty, guess
             )
         if len(self._loadings):
             self._pooled = scatter.pooled - scatter.df * self._loadings.T @ self._loadings

@@ -18,6 +18,8 @@ _LEAST_GAIN = 0.02  # For each row. A line with a smaller lack of fit finds the 
 _BENT_BACKWARDS = 0.05  # What a line with skewed noise can show, read from child to parent.
 _ROWS_FOR_A_CHECK = 50
 _NODES_AT_ONCE = 512
+_FEWEST_TO_SHARE = 8  # Among fewer nodes, what most of them do may be the work of one.
+_WILD = 3.0  # How many times the usual size most values of a spoilt sample have.
 
 
 def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
@@ -47,6 +49,8 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     values -= (members @ values / (members @ usual).clip(1))[group]
     values /= posterior.means.scale  # Single precision cannot hold every unit.
     lines, usual = (np.ascontiguousarray(x.T[quantities]) for x in (values.astype("f"), usual))
+    if len(lines) >= _FEWEST_TO_SHARE:
+        lines, usual = _without_shared_spread(lines, usual, members, group)
     place = np.cumsum(~categorical & ~shifts.is_count) - 1
     inside = np.isin(source, quantities) & np.isin(target, quantities)
     gain = curvature(lines, usual, place[source[inside]], place[target[inside]])
@@ -94,6 +98,19 @@ def fair_share(sizes: np.ndarray, total: int) -> int:
     ranked = np.sort(sizes)
     limits = (total - (ranked.cumsum() - ranked)) // np.arange(len(ranked), 0, -1)
     return max(int(limits.max()), 1)
+
+
+def _without_shared_spread(
+    lines: np.ndarray, usual: np.ndarray, members: sparse.csr_array, group: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A run or a sample that is noisier in most nodes would make each spread depend on the rest."""
+    sizes = np.abs(lines)
+    sizes /= (sizes.sum(axis=1) / usual.sum(axis=1).clip(1)).clip(1e-30)[:, None]
+    sizes[~usual | ~sizes.any(axis=1, keepdims=True)] = 1
+    shared = np.median(members @ sizes.T, axis=1) / members.sum(axis=1)
+    shared = shared.clip(1e-6).astype(np.float32)[group]
+    usual = usual & (np.median(sizes, axis=0) < _WILD * shared)
+    return lines * usual / shared, usual
 
 
 def _unequal_spread(lines: np.ndarray, usual: np.ndarray, members: sparse.csr_array) -> np.ndarray:
