@@ -106,6 +106,7 @@ Sweep MeansModel::sweep(Hyperparameters& given, const std::vector<Node>& order,
       if (own > 0) residuals_.add(node, unit, -residuals_.weighted(node, unit) / own);
     }
   }
+  widen_likelihoods();  // The last node may have moved for the first time.
   // A hub that moves many counts biases its units' size factors. What is left once its arcs are
   // fitted is the same in all counts, and is taken out.
   residuals_.centre(given.depth_weights);
@@ -232,19 +233,25 @@ void MeansModel::regress(Node node, Hyperparameters& given, Sweep& out) {
   }
 }
 
+// Gives each source that has moved a column of the likelihoods.
+void MeansModel::widen_likelihoods() {
+  const std::size_t nmoved = state_.moved().size();
+  auto& [width, table] = likelihoods_;
+  if (nmoved <= width) return;
+  const std::size_t wider = std::min(nmoved + nmoved / 4, nnodes());
+  std::vector<float> grown(nmeasured() * wider * 2);
+  for (std::size_t row = 0; row < nmeasured(); ++row) {
+    std::copy_n(table->data() + row * width * 2, width * 2, &grown[row * wider * 2]);
+  }
+  table = std::make_shared<std::vector<float>>(std::move(grown));
+  width = wider;
+}
+
 void MeansModel::record_likelihoods(Node node, double gain, const Hyperparameters& given,
                                     Sweep& out) {
+  widen_likelihoods();
   const std::vector<Node>& moved = state_.moved();
-  auto& [width, table] = likelihoods_;
-  if (moved.size() > width) {
-    const std::size_t wider = std::min(moved.size() + moved.size() / 4, nnodes());
-    std::vector<float> grown(nmeasured() * wider * 2);
-    for (std::size_t row = 0; row < nmeasured(); ++row) {
-      std::copy_n(table->data() + row * width * 2, width * 2, &grown[row * wider * 2]);
-    }
-    table = std::make_shared<std::vector<float>>(std::move(grown));
-    width = wider;
-  }
+  const auto& [width, table] = likelihoods_;
   const double usual = given.slab.size * given.slab.size / kDetected;
   float* row = table->data() + node * width * 2;
   for (std::size_t at = 0; at < moved.size(); ++at) {

@@ -93,6 +93,7 @@ class MeansModel {
   void list_candidates(Node node, const Hyperparameters& given);
   Candidate& admit(Node source, const Hyperparameters& given);
   void admit_promising(Node node, const Hyperparameters& given);
+  void widen_likelihoods();
   void record_likelihoods(Node node, double gain, const Hyperparameters& given, Sweep& out);
   void regress(Node node, Hyperparameters& given, Sweep& out);
   void record(Node node, Hyperparameters& given, Sweep& out);
