@@ -52,7 +52,7 @@ class ArcPriors:
         self, means: Means, skeleton: Skeleton, given: Priors, nnodes: int, *, trusting: bool
     ) -> None:
         """If `trusting`, the first guess is that nothing is hidden."""
-        self._means, self._skeleton, self._given = means, skeleton, given
+        self._means, self._skeleton, self.given = means, skeleton, given
         real = chance_of_being_real(skeleton)
         self._reliability = reliabilities(means, skeleton)
         self.edges = learn_edge_types(
@@ -124,7 +124,7 @@ class ArcPriors:
         return self.exact_share * (1 - self._first_unseen)
 
     def listed_pairs(self) -> ListedPairs:
-        skeleton, given = self._skeleton, self._given
+        skeleton, given = self._skeleton, self.given
         counted = self._counted[0][self._counted[1] > 0.05]
         ends: list[Any] = [
             (skeleton.source, skeleton.target),

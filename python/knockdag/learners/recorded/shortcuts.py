@@ -14,7 +14,7 @@ from scipy import sparse, special
 
 from knockdag import _core
 from knockdag.effects.noise import strips
-from knockdag.learners.priors import pair_keys
+from knockdag.learners.priors import among, pair_keys
 from knockdag.learners.recorded.arc_priors import ArcPriors
 from knockdag.learners.recorded.hyperparameters import Slab
 from knockdag.learners.recorded.posterior import PairLikelihoods, WeighedPairs
@@ -49,6 +49,7 @@ class Shortcuts:
     ) -> None:
         self._pairs, self._is_exact, self._likelihoods = pairs, is_exact, likelihoods
         self._slab, self._base_odds = priors.slab, priors.base_odds
+        self._forbidden = priors.given.forbidden
         self._untargeted = np.flatnonzero(~priors.is_target[: likelihoods.nnodes])
         self._prior = np.nan_to_num(pairs.log_odds - pairs.slab_bayes, nan=-np.inf)
         # The odds against no arc at all, before rival parents took their share.
@@ -89,7 +90,7 @@ class Shortcuts:
         source, mediator = pairs.source[arc], pairs.source[second]
         into = pairs.find(source, mediator)
         is_arc = (into >= 0) & pairs.chosen[into]
-        prior = np.where(into >= 0, self._prior[into], self._base_odds[source])
+        prior = np.where(into >= 0, self._prior[into], self._unlisted_prior(source, mediator))
         score, information = self._likelihoods.of(source, mediator)
 
         def gain(passed: np.ndarray, told: np.ndarray) -> np.ndarray:
@@ -132,26 +133,37 @@ class Shortcuts:
         # Both routes are judged by the source's rate: a mediator would have given an edge too.
         blind += (self._prior[arcs] - self._base_odds[source]).clip(-_MOST_ODDS, _MOST_ODDS)
         blind = np.exp((blind - self._plain[arcs]).clip(max=_MOST_ODDS))
-        odds[arcs] += blind * self._blind_routes(source)
+        odds[arcs] += blind * self._blind_routes(source, target)
         return odds.clip(max=1)
 
-    def _blind_routes(self, source: np.ndarray) -> np.ndarray:
+    def _blind_routes(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """The odds of an arc into some untargeted node, and of one from it that shows no edge."""
         sources, place = np.unique(source, return_inverse=True)
-        odds, nodes = np.zeros(len(sources)), self._untargeted
+        odds, nodes = np.zeros(len(source)), self._untargeted
         rates = special.expit(self._base_odds[nodes])
+        shape = (len(self._base_odds),) * 2
+        barred = sparse.csr_array((np.ones(len(self._forbidden)), self._forbidden.T), shape)
+        barred = sparse.csr_array(barred.sign()[nodes][:, target].T)
         for some in strips(len(nodes), len(sources)) if len(nodes) else ():
             ends = np.repeat(sources[some], len(nodes)), np.tile(nodes, len(sources[some]))
-            first = special.expit(self._unchosen(*ends)).reshape(-1, len(nodes))
-            odds[some] = first @ rates
+            routes = special.expit(self._unchosen(*ends)).reshape(-1, len(nodes))
+            routes *= rates
+            arcs = np.flatnonzero((place >= some.start) & (place < some.stop))
+            row, closed = place[arcs] - some.start, barred[arcs].tocoo()
+            lost = np.bincount(closed.row, routes[row[closed.row], closed.col], len(arcs))
+            odds[arcs] = routes.sum(axis=1)[row] - lost
         # Chance alone can make the first arc seem likelier than the source's rate of arcs.
-        return odds.clip(max=special.expit(self._base_odds[sources]) * rates.sum())[place]
+        return odds.clip(0, special.expit(self._base_odds[source]) * rates.sum())
+
+    def _unlisted_prior(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return np.where(among(source, target, self._forbidden), -np.inf, self._base_odds[source])
 
     def _unchosen(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """The log-odds of these pairs, but for those that are chosen."""
         pairs, place = self._pairs, self._pairs.find(source, target)
         bayes = self._bayes(self._slab, *self._likelihoods.of(source, target), target)
-        odds = np.where(place >= 0, pairs.log_odds[place], self._base_odds[source] + bayes)
+        unlisted = self._unlisted_prior(source, target) + bayes
+        odds = np.where(place >= 0, pairs.log_odds[place], unlisted)
         return np.where(
             (place >= 0) & pairs.chosen[place] | (source == target), -np.inf, odds.clip(max=0)
         )
