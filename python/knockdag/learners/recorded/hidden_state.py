@@ -33,21 +33,21 @@ def hidden_loadings(
 ) -> np.ndarray:
     """States × nodes, such that `correlation - loadings.T @ loadings` has a sparse graph.
 
-    A loading costs the logarithm of `df`, as in the BIC, where an edge costs `penalty`. The
-    search starts from the slopes that a `guess` at the loadings leaves, or else from none.
+    A loading costs the logarithm of `df`, as in the BIC, where an edge costs `penalty`. For as
+    many states as a `guess` at the loadings has, the search starts from the slopes that it leaves.
     """
     nnodes = len(correlation)
     best, least, nstates = np.zeros((0, nnodes)), float(regress(correlation).nnz), 1
     worse, each = 0, min(np.log(df) / penalty, _LOADING_COST) * nnodes
     # Few rows show no more edges for two states than for one, so the edges fall only at the last.
     expected = _count_spikes(correlation, df) if df < nnodes and least > _LEAST_SAVING * each else 0
-    start = sparse.csr_array(correlation.shape)
-    if guess is not None:
-        start = regress(correlation - guess.T @ guess)
     while nstates <= min(_MOST_STATES, nnodes // 5) and (worse < 2 or nstates <= expected):
         cost = each * nstates
         if cost + _LEAST_SAVING * each * (nstates > expected) > least:
             break
+        start = sparse.csr_array(correlation.shape)
+        if guess is not None and len(guess) == nstates:
+            start = regress(correlation - guess.T @ guess)
         loadings, nedges = _alternate(correlation, regress, start, nstates, least)
         worse = 0 if cost + nedges < least else worse + 1
         if not worse:

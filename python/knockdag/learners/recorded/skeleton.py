@@ -168,9 +168,10 @@ class OrderSearch:
             # A poor order adds edges too, which a state could stand in for.
             guess, self._loadings = self._loadings, self._loadings[:0]
             self._first_rank = self.run().rank
-            self._loadings = hidden_loadings(
-                correlation, self._regressions, scatter.df, self._penalty, guess
-            )
+            problem = correlation, self._regressions, scatter.df, self._penalty
+            self._loadings = hidden_loadings(*problem)
+            if not len(self._loadings):  # A search from nothing may have given up too soon.
+                self._loadings = hidden_loadings(*problem, guess)
         if len(self._loadings):
             self._pooled = scatter.pooled - scatter.df * self._loadings.T @ self._loadings
 

@@ -10,6 +10,7 @@ from knockdag.learners.recorded.mechanisms.family import PRICE, chance_gain
 from knockdag.learners.recorded.mechanisms.rows import adjusted, chosen_rows
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.posterior import Posterior
+from knockdag.learners.recorded.skeleton import Skeleton
 from knockdag.screen import CONTROL
 
 FEWEST_ROWS = 500  # With fewer, a network cannot tell a curve from noise.
@@ -48,6 +49,7 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     codes, values = values[:, categorical], np.where(usual, values, 0)
     values -= (members @ values / (members @ usual).clip(1))[group]
     values /= posterior.means.scale  # Single precision cannot hold every unit.
+    values = _without_states(values, posterior.skeleton) * usual
     lines, usual = (np.ascontiguousarray(x.T[quantities]) for x in (values.astype("f"), usual))
     if len(lines) >= _FEWEST_TO_SHARE:
         lines, usual = _without_shared_spread(lines, usual, members, group)
@@ -98,6 +100,15 @@ def fair_share(sizes: np.ndarray, total: int) -> int:
     ranked = np.sort(sizes)
     limits = (total - (ranked.cumsum() - ranked)) // np.arange(len(ranked), 0, -1)
     return max(int(limits.max()), 1)
+
+
+def _without_states(values: np.ndarray, skeleton: Skeleton) -> np.ndarray:
+    """A hidden state that is far from normal, such as a cell type, bends a linear system's rows."""
+    if not len(skeleton.states):
+        return values
+    weighted = skeleton.states @ skeleton.precision().local
+    levels = np.linalg.lstsq(weighted @ skeleton.states.T, weighted @ values.T)[0]
+    return values - levels.T @ skeleton.states
 
 
 def _without_shared_spread(
