@@ -114,7 +114,12 @@ def learn_edge_types(
         excess = (bayes[used].max(axis=1, keepdims=True, initial=0) - _DECISIVE).clip(0)
         factors = np.exp(bayes[used] - excess) @ _SHARES.T
         arc = (real[used, None] * trust[used])[:, :, None]
-        likelihood = np.log(1 - arc + arc * factors[:, None, :]).sum(axis=0)
+        terms = 1 - arc + arc * factors[:, None, :]
+        # Logarithms are slow, and a product of this many terms is far from overflowing.
+        groups = (terms[first : first + 16] for first in range(0, len(terms), 16))
+        likelihood = sum(
+            (np.log(group.prod(axis=0)) for group in groups), np.zeros(posterior.shape)
+        )
         likelihood[posterior == 0] = -np.inf
         posterior *= np.exp(likelihood - likelihood.max())
     chances = real[:, None] * (trust @ (posterior / posterior.sum() @ _SHARES))

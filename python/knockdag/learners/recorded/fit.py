@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,9 @@ from knockdag.learners.recorded.shortcuts import Shortcuts, Trades
 from knockdag.learners.recorded.skeleton import Skeleton
 
 _MOST_SWEEPS, _WARM_SWEEPS, _FULL_STEPS = 16, 3, 4
+_EARLY_SWEEPS = 5  # After these, the arcs that the means show clearly are known.
+_FAINT = 0.02  # A partial correlation.
+_SLIGHT = 0.02  # A change in a probability that is not worth more sweeps than those.
 _FIRST_LACK_OF_FIT, _MOST_LACK_OF_FIT, _LACK_OF_FIT_PRECISION = 0.05, 0.5, 400.0
 _BEND_OF_COUNTS = 0.04  # Effects that multiply are only this linear on the scale of counts.
 _AMPLE_MEANS, _ENOUGH_MEANS = 40, 1 << 22
@@ -29,19 +33,35 @@ _SHARED_DF = 30  # What the other nodes add to the degrees of freedom of a run e
 
 
 def fit_posterior(
-    means: Means, skeleton: Skeleton, priors: Priors, programs: np.ndarray | None = None
+    means: Means,
+    skeleton: Skeleton,
+    priors: Priors,
+    programs: np.ndarray | None = None,
+    reorder: Callable[[WeighedPairs], Skeleton | None] | None = None,
 ) -> Posterior:
-    """`programs` holds first guesses at the levels of shared responses, as programs × units."""
+    """`programs` holds first guesses at the levels of shared responses, as programs × units.
+
+    After a few sweeps, `reorder` may give a better skeleton, with which the fit starts again.
+    """
     levels = np.zeros((0, means.nunits)) if programs is None else programs
+    fit = _started(means, skeleton, priors, levels)
+    converged = any(fit.sweep() for _ in range(fit.nsweeps, _EARLY_SWEEPS))
+    if reorder and (better := reorder(fit.pairs)):
+        del fit  # Its tables are large.
+        return fit_posterior(means, better, priors, programs)
+    return fit.posterior(converged or any(fit.sweep() for _ in range(_EARLY_SWEEPS, _MOST_SWEEPS)))
+
+
+def _started(means: Means, skeleton: Skeleton, priors: Priors, levels: np.ndarray) -> _Fit:
     # If nothing is hidden, a stray label must not cost an edge. If something is, the edges must
     # not be forced on the means, and the fit starts again.
     if not means.sampled[skeleton.source].all():
         fit = _Fit(means, skeleton, priors, levels, trusting=True)
         fit.sweep()
         if fit.priors.exact_share > _MOSTLY_EXACT or not means.has_interventions:
-            return fit.posterior(converged=any(fit.sweep() for _ in range(_MOST_SWEEPS - 1)))
-    fit = _Fit(means, skeleton, priors, levels, trusting=False)
-    return fit.posterior(converged=any(fit.sweep() for _ in range(_MOST_SWEEPS)))
+            return fit
+        del fit
+    return _Fit(means, skeleton, priors, levels, trusting=False)
 
 
 class _Fit:
@@ -67,13 +87,15 @@ class _Fit:
         ends = skeleton.source[plain], skeleton.target[plain]
         arcs = sparse.csr_array((skeleton.slope[plain], ends), skeleton.slopes.shape)
         self.guides = Guides(means, programs, arcs)
+        # Very many cells show thousands of faint edges, which would spread every shift everywhere.
+        first = plain | (firm & (skeleton.z**2 > _FAINT**2 * skeleton.df))
         unread_node, unread_unit = np.nonzero(means.unread)
         self.model = _core.MeansModel(
             means.shift,
             as_lists(unread_node, unread_unit, means.nmeasured),
             self.order,
-            as_lists(skeleton.target[firm], skeleton.source[firm], nnodes),
-            skeleton.slope[firm][np.argsort(skeleton.target[firm], kind="stable")],
+            as_lists(skeleton.target[first], skeleton.source[first], nnodes),
+            skeleton.slope[first][np.argsort(skeleton.target[first], kind="stable")],
             self.guides.own_units,
             self.guides.first_shifts,
         )
@@ -158,10 +180,12 @@ class _Fit:
         self.off_targets.update(self.hits, priors.by_edges)
         steady = self._update_noise(run_effect, pace) if self.is_noisy else True
         then = np.append(before.probability, 0)[before.find(pairs.source, pairs.target)]
-        settled = np.abs(pairs.probability - then).sum() < 0.01 * then.sum() + 0.1
+        slight = _SLIGHT * (self.nsweeps > _EARLY_SWEEPS)
+        change = (np.abs(pairs.probability - then) - slight).clip(0).sum()
+        settled = change < 0.01 * then.sum() + 0.1
         self.shortcuts = Shortcuts(pairs, self.is_exact, self._likelihoods(), priors)
         self.trades = self.shortcuts.best_trades(self.tried)
-        settled &= not len(self.trades.arc)
+        settled &= len(self.trades.arc) < 0.003 * then.sum() + 1e-9
         return bool(self.nsweeps > 1 and not warming and steady and settled)
 
     def _next_order(self) -> np.ndarray:

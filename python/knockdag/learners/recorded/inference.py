@@ -8,7 +8,7 @@ from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.coverage import CoveredSearch
 from knockdag.learners.recorded.fit import fit_posterior
 from knockdag.learners.recorded.means import Means
-from knockdag.learners.recorded.posterior import Posterior
+from knockdag.learners.recorded.posterior import Posterior, WeighedPairs
 from knockdag.learners.recorded.programs import LEAST_TARGETS, propose_programs
 from knockdag.learners.recorded.skeleton import Precedences, Skeleton
 
@@ -20,10 +20,15 @@ def infer(means: Means, priors: Priors, threads: int) -> Posterior:
     has_rows = means.shifts.residual_df >= _LEAST_DF and means.shifts.residuals is not None
     search = CoveredSearch(means, priors, threads) if has_rows else None
     skeleton = search.skeleton if search else Skeleton.empty(means)
-    posterior = fit_posterior(means, skeleton, priors)
+
+    def reorder(pairs: WeighedPairs) -> Skeleton | None:
+        return search.reordered(_precedences(pairs, means)) if search else None
+
+    posterior = fit_posterior(means, skeleton, priors, reorder=reorder)
+    search = None  # Its tables are large.
     programs = propose_programs(posterior)
     while len(programs):
-        trial = fit_posterior(means, skeleton, priors, programs)
+        trial = fit_posterior(means, posterior.skeleton, priors, programs)
         shared = trial.program_targets >= LEAST_TARGETS
         if shared.all() and _is_simpler(trial, posterior):
             posterior = trial
@@ -33,9 +38,6 @@ def infer(means: Means, priors: Priors, threads: int) -> Posterior:
         if shared.all():
             break
         programs = programs[shared]
-    if search and (reordered := search.reordered(_precedences(posterior))):
-        del posterior  # Its tables are large.
-        return fit_posterior(means, reordered, priors, programs)
     return posterior
 
 
@@ -49,9 +51,8 @@ def _is_simpler(trial: Posterior, plain: Posterior) -> bool:
     )
 
 
-def _precedences(posterior: Posterior) -> Precedences:
+def _precedences(pairs: WeighedPairs, means: Means) -> Precedences:
     """The source of an arc that the means show belongs before its target."""
-    pairs = posterior.pairs
     z2 = pairs.score**2 / pairs.information.clip(1e-100)
-    shown = (pairs.log_odds > 2) & (z2 > 9) & (pairs.source < posterior.means.nmeasured)
+    shown = (pairs.log_odds > 2) & (z2 > 9) & (pairs.source < means.nmeasured)
     return Precedences(pairs.source[shown], pairs.target[shown], z2[shown].clip(max=_MOST_COST))
