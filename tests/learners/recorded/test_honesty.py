@@ -53,7 +53,8 @@ def test_probability_is_calibrated():
     npairs, stated, true = sum(score_of(name).bins for name in SCREENS)
     assert npairs.min() > 50
     excess = (stated - true) / npairs
-    assert excess.max() < 0.08
+    share = stated / npairs
+    assert (excess < 0.03 + 2 * np.sqrt(share * (1 - share) / npairs)).all()
     # Edges between untargeted nodes get less than their due, since these targets are random.
     assert excess.min() > -0.17
 

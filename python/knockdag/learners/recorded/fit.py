@@ -28,7 +28,7 @@ _SLIGHT = 0.02  # A change in a probability that is not worth more sweeps than t
 _FIRST_LACK_OF_FIT, _MOST_LACK_OF_FIT, _LACK_OF_FIT_PRECISION = 0.05, 0.5, 400.0
 _BEND_OF_COUNTS = 0.04  # Effects that multiply are only this linear on the scale of counts.
 _AMPLE_MEANS, _ENOUGH_MEANS = 40, 1 << 22
-_MOSTLY_EXACT = 0.7
+_MOSTLY_EXACT = 0.85
 _SHARED_DF = 30  # What the other nodes add to the degrees of freedom of a run effect.
 
 
@@ -58,7 +58,10 @@ def _started(means: Means, skeleton: Skeleton, priors: Priors, levels: np.ndarra
     if not means.sampled[skeleton.source].all():
         fit = _Fit(means, skeleton, priors, levels, trusting=True)
         fit.sweep()
-        if fit.priors.exact_share > _MOSTLY_EXACT or not means.has_interventions:
+        if (
+            fit.priors.exact_share * fit.priors.edges.trust > _MOSTLY_EXACT
+            or not means.has_interventions
+        ):
             return fit
         del fit
     return _Fit(means, skeleton, priors, levels, trusting=False)

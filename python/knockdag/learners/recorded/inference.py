@@ -13,7 +13,7 @@ from knockdag.learners.recorded.programs import LEAST_TARGETS, propose_programs
 from knockdag.learners.recorded.skeleton import Precedences, Skeleton
 
 _LEAST_DF = 10  # With fewer, the rows say nothing of how nodes vary together.
-_MOST_COST, _CLEARLY_LESS = 1000.0, 0.9
+_MOST_COST, _CLEARLY_LESS = 1000.0, 0.95
 
 
 def infer(means: Means, priors: Priors, threads: int) -> Posterior:
@@ -28,12 +28,11 @@ def infer(means: Means, priors: Priors, threads: int) -> Posterior:
     search = None  # Its tables are large.
     programs = propose_programs(posterior)
     while len(programs):
-        trial = fit_posterior(means, posterior.skeleton, priors, programs)
+        # Arcs that only stood in for a program may have spoiled the second order.
+        trial = fit_posterior(means, skeleton, priors, programs)
         shared = trial.program_targets >= LEAST_TARGETS
         if shared.all() and _is_simpler(trial, posterior):
             posterior = trial
-        elif shared.all():
-            programs = programs[:0]
         del trial
         if shared.all():
             break
@@ -42,13 +41,11 @@ def infer(means: Means, priors: Priors, threads: int) -> Posterior:
 
 
 def _is_simpler(trial: Posterior, plain: Posterior) -> bool:
-    """Whether programs replace more arcs than they have ends, or explain what was a run effect."""
+    """Whether programs replace more arcs than they have, or explain what was a run effect."""
     narcs = [fit.pairs.chosen.sum() + fit.off_targets.chosen.sum() for fit in (trial, plain)]
     sampling = np.median(plain.means.sampling)
     noise = [sampling + fit.run_effect.mean() for fit in (trial, plain)]
-    return bool(
-        narcs[0] + trial.program_targets.sum() < narcs[1] or noise[0] < _CLEARLY_LESS * noise[1]
-    )
+    return any(with_them < _CLEARLY_LESS * without for with_them, without in (narcs, noise))
 
 
 def _precedences(pairs: WeighedPairs, means: Means) -> Precedences:

@@ -25,7 +25,7 @@ class OffTargets:
 
     @property
     def _shown(self) -> np.ndarray:
-        return np.where(self.siblings == 1, self._by_edges + _LONE_HITS, 1)
+        return np.where(self.siblings == 1, self._by_edges**2 + _LONE_HITS, 1)
 
     @property
     def odds(self) -> np.ndarray:

@@ -57,9 +57,14 @@ def _direct_inputs(posterior: Posterior) -> tuple[np.ndarray, np.ndarray, np.nda
     weights = means.is_control / means.sampling
     node_error = np.sqrt(skeleton.noise)
     unit_error = np.sqrt(means.sampling + 1 / weights.sum() + np.median(posterior.run_effect))
+    by_slopes = 2 * (posterior.is_exact & pairs.chosen).sum() > pairs.chosen.sum()
+    whitening = sparse.csr_array(skeleton.whitening.T)
     z = np.empty(means.shift.shape, np.float32)
     for nodes, inputs in posterior.innovations():
         inputs += fitted[nodes].toarray()
+        # Where slopes are effects, they alone are known well: other arcs may mimic a program.
+        if by_slopes:
+            inputs[:] = whitening[nodes] @ means.shift
         if len(states):
             inputs -= loadings[:, nodes].T @ states
         inputs -= (inputs @ weights / weights.sum())[:, None]

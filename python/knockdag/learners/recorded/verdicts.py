@@ -31,8 +31,8 @@ from knockdag.results import PairTable, Status
 from knockdag.support.normal import z_for
 
 # A pair is absent once the data have cut its odds this far, which a true arc seldom suffers.
-_ABSENT_BAYES = np.log(0.1)
-_REFUTED_ODDS = np.log(0.005)  # For a pair with an edge, which had far better odds.
+_ABSENT_BAYES = np.log(0.05)
+_REFUTED_ODDS = np.log(0.002)  # For a pair with an edge, which had far better odds.
 
 
 class Evidence(IntEnum):
