@@ -138,3 +138,15 @@ def test_a_fair_share_is_the_greatest_that_fits(total):
     sizes = np.array([50, 2, 9, 40])
     fitting = [limit for limit in range(1, 51) if sizes.clip(max=limit).sum() <= total]
     assert fair_share(sizes, total) == max(fitting, default=1)
+
+
+def test_equally_common_categories_are_coded_alike_under_any_names():
+    rng = np.random.default_rng(0)
+    design = np.indices((3, 2, 20)).reshape(3, -1)[:2].T
+    noise, regime = rng.normal(size=120), np.zeros(120, int)
+
+    def codes(names, rows):
+        values = np.column_stack([np.take(names, design), noise])[rows]
+        return Sample.of(values, regime, [[]], np.array([True, True, False])).codes
+
+    assert np.array_equal(codes([0, 1, 2], slice(None)), codes([2, 1, 0], rng.permutation(120)))

@@ -37,16 +37,15 @@ class Sample:
     ) -> Sample:
         """`values` has a column for each node, and `targets` the columns of each regime."""
         variables = [Variable.of(*pair) for pair in zip(values.T, categorical, strict=True)]
-        column_keys = np.empty(len(variables), np.uint64)
-        row_keys = np.zeros(len(values), np.uint64)
-        for column, variable in enumerate(variables):
-            keys = _keys(variable, values[:, column])
-            column_keys[column] = keys.sum()
-            row_keys += mixed(keys + column_keys[column])
-        columns = np.argsort(column_keys, kind="stable")
         sets = [sorted(chosen) for chosen in targets]
-        regime_keys = np.array([column_keys[chosen].sum() for chosen in sets], np.uint64)
-        rows = np.argsort(mixed(row_keys + regime_keys[regime]), kind="stable")
+        names = [_counts(*pair) for pair in zip(variables, values.T, strict=True)]
+        column_keys, row_keys = _keys(variables, values, names, sets, regime)
+        if tied := [column for column, own in enumerate(names) if len(set(own)) < len(own)]:
+            for column in tied:
+                own = values[:, column]
+                variables[column], names[column] = _untied(variables[column], own, row_keys)
+            column_keys, row_keys = _keys(variables, values, names, sets, regime)
+        columns, rows = np.argsort(column_keys, kind="stable"), np.argsort(row_keys, kind="stable")
         regime, node_of = regime[rows], np.argsort(columns)
         by_regime = np.split(
             np.argsort(regime, kind="stable"), np.bincount(regime, minlength=len(sets)).cumsum()
@@ -112,13 +111,42 @@ class Sample:
         return np.array([line for own in lines for line in own], np.intp)
 
 
-def _keys(variable: Variable, values: np.ndarray) -> np.ndarray:
-    """A hash of each value. A category is known by its count, since its name must not matter."""
-    codes = variable.code(values)
-    if variable.categorical:
-        ranks = codes.astype(np.intp)
-        return mixed(np.bincount(ranks)[ranks].astype(np.uint64))
-    return mixed(codes.view(np.uint32).astype(np.uint64))
+def _counts(variable: Variable, values: np.ndarray) -> np.ndarray:
+    """Of each category. It is known by its count, since its own name must not matter."""
+    if not variable.categorical:
+        return np.empty(0, np.uint64)
+    return np.bincount(variable.code(values).astype(np.intp)).astype(np.uint64)
+
+
+def _untied(
+    variable: Variable, values: np.ndarray, row_keys: np.ndarray
+) -> tuple[Variable, np.ndarray]:
+    """Equally common categories, as a balanced design has, are ranked and known by their rows."""
+    ranks, sums = variable.code(values).astype(np.intp), np.zeros(variable.nplaces, np.uint64)
+    seen = ~np.isnan(values)
+    np.add.at(sums, ranks[seen], row_keys[seen])
+    order = np.lexsort((sums, -np.bincount(ranks[seen])))
+    # The features' offsets and whitening depend on the counts alone, which stay in their order.
+    return replace(variable, levels=variable.levels[order]), sums[order]
+
+
+def _keys(
+    variables: Sequence[Variable],
+    values: np.ndarray,
+    names: Sequence[np.ndarray],
+    sets: Sequence[list[int]],
+    regime: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A hash of each column, and of each row with its regime."""
+    column_keys, row_keys = np.empty(len(variables), np.uint64), np.zeros(len(values), np.uint64)
+    for column, variable in enumerate(variables):
+        codes = variable.code(values[:, column])
+        bits = codes.view(np.uint32).astype(np.uint64)
+        keys = mixed(names[column][codes.astype(np.intp)] if variable.categorical else bits)
+        column_keys[column] = keys.sum()
+        row_keys += mixed(keys + column_keys[column])
+    regime_keys = np.array([column_keys[chosen].sum() for chosen in sets], np.uint64)
+    return column_keys, mixed(row_keys + regime_keys[regime])
 
 
 def mixed(keys: np.ndarray) -> np.ndarray:
