@@ -15,7 +15,13 @@ from scipy.optimize import minimize
 from scipy.special import gammaln
 
 from knockdag import _core
-from knockdag.learners.recorded.mechanisms.family import Fit, Parents, no_gain, residual_gains
+from knockdag.learners.recorded.mechanisms.family import (
+    Fit,
+    Parents,
+    no_gain,
+    on_likely_parents,
+    residual_gains,
+)
 from knockdag.learners.recorded.mechanisms.graded import fit_graded
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.variables import Variable
@@ -61,10 +67,6 @@ class Logit(_Chances):
 noise_gain = no_gain
 
 
-def first(sample: Sample, node: int, likely: Parents, allowed: Parents) -> Fit:
-    return refit(sample, node, likely)
-
-
 def refit(
     sample: Sample, node: int, parents: Parents, near: Fit | None = None, thorough: bool = False
 ) -> Fit:
@@ -95,6 +97,9 @@ def refit(
     residuals = np.zeros((sample.nrows, ncategories), np.float32)
     residuals[usual] = np.eye(ncategories, dtype=np.float32)[seen] - chances[cases[best]]
     return Fit(parents, mechanism, score, likelihood, residuals.T[1:])
+
+
+first = on_likely_parents(refit)
 
 
 def promise(sample: Sample, node: int, fit: Fit, others: Sequence[int]) -> np.ndarray:

@@ -14,7 +14,13 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import digamma, gammaln
 
-from knockdag.learners.recorded.mechanisms.family import Fit, Parents, no_gain, residual_gains
+from knockdag.learners.recorded.mechanisms.family import (
+    Fit,
+    Parents,
+    no_gain,
+    on_likely_parents,
+    residual_gains,
+)
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.variables import Variable
 
@@ -51,10 +57,6 @@ promise = residual_gains
 noise_gain = no_gain
 
 
-def first(sample: Sample, node: int, likely: Parents, allowed: Parents) -> Fit:
-    return refit(sample, node, likely)
-
-
 def refit(
     sample: Sample, node: int, parents: Parents, near: Fit | None = None, thorough: bool = False
 ) -> Fit:
@@ -83,6 +85,9 @@ def refit(
         weights[-1] += np.log(rate.mean() / seen[usual].mean())
     model = LogLinear(own, inputs, counted, weights, shape)
     return Fit(parents, model, float(each.sum()), likelihood, residuals[None])
+
+
+first = on_likely_parents(refit)
 
 
 def _regression(

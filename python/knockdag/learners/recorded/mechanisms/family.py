@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -40,7 +40,7 @@ class Fit:
 
 
 class Family(Protocol):
-    def first(self, sample: Sample, node: int, likely: Parents, allowed: Parents) -> Fit:
+    def first(self, sample: Sample, node: int, likely: Parents, allowed: Parents, /) -> Fit:
         """A fit to start from. Additive regression has chosen `likely` out of `allowed`."""
 
     def refit(
@@ -89,6 +89,13 @@ def residual_gains(sample: Sample, node: int, fit: Fit, others: Sequence[int]) -
             gain = max(gain, parts.max() - np.sqrt(score.shape).sum() ** 2 / 2 - PRICE / 2)
         gains.append(gain)
     return np.array(gains)
+
+
+def on_likely_parents(
+    refit: Callable[[Sample, int, Parents], Fit],
+) -> Callable[[Sample, int, Parents, Parents], Fit]:
+    """`first` for a family that needs no earlier fit to start from."""
+    return lambda sample, node, likely, allowed: refit(sample, node, likely)
 
 
 def no_gain(sample: Sample, node: int, fit: Fit) -> np.ndarray:

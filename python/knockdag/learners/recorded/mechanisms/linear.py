@@ -11,6 +11,7 @@ from knockdag.learners.recorded.mechanisms.family import (
     BIN_EDGES,
     Fit,
     Parents,
+    on_likely_parents,
     plain_features,
     quantiles,
     residual_gains,
@@ -40,10 +41,6 @@ def noise_gain(sample: Sample, node: int, fit: Fit) -> np.ndarray:
     return shape_gain(sample, node, fit.residuals[0], ndtri(BIN_EDGES))
 
 
-def first(sample: Sample, node: int, likely: Parents, allowed: Parents) -> Fit:
-    return refit(sample, node, likely)
-
-
 def refit(
     sample: Sample, node: int, parents: Parents, near: Fit | None = None, thorough: bool = False
 ) -> Fit:
@@ -61,3 +58,6 @@ def refit(
     line = Line(inputs, weights, quantiles(spread * errors[usual]))
     residuals = errors[None].astype(np.float32)
     return Fit(parents, line, float(likelihood.sum()), likelihood.astype(np.float32), residuals)
+
+
+first = on_likely_parents(refit)
