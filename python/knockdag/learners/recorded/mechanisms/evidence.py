@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
 from knockdag.learners.recorded.mechanisms.family import PRICE, Fit
 
@@ -16,10 +16,9 @@ _QUANTILES = ndtri((np.arange(24) + 0.5) / 24)
 _IF_ARC = np.exp(0.3 + 0.6 * _QUANTILES)
 _IF_STAND_IN = np.concatenate([-_IF_ARC[::2], 0.25 * _QUANTILES[::2]])
 _TAILS = 6.0
+_ARC_ODDS = 1.0  # The log odds that an association is an arc, while the search is under way.
 _MASKED = (0.003, 0.05)  # How often a true arc fails the trial of its source, and of another route.
 CLEAR = 6.0
-_SELECTION = 1.7  # The search tries the luckiest candidates, which overstates their log odds.
-_ALL_ARCS = 0.95  # The prior chance that nearly every clear association is an arc.
 
 
 class Evidence(NamedTuple):
@@ -33,10 +32,10 @@ class Evidence(NamedTuple):
         """Whether neither chance nor lack of fit could explain the gain."""
         return self.association > CLEAR
 
-    def odds(self, trust: float = 1.0) -> float:
-        """The log odds of an arc, if `trust` is the log odds that an association is one."""
-        arc = self.association - np.logaddexp(0, -trust) + self.experiment
-        return float(arc - np.logaddexp(0, self.association - np.logaddexp(0, trust)))
+    def odds(self) -> float:
+        """The log odds of an arc."""
+        arc = self.association - np.logaddexp(0, -_ARC_ODDS) + self.experiment
+        return float(arc - np.logaddexp(0, self.association - np.logaddexp(0, _ARC_ODDS)))
 
 
 def weigh(present: Fit, absent: Fit, usual: np.ndarray, trials: Sequence[np.ndarray]) -> Evidence:
@@ -65,27 +64,3 @@ def weigh(present: Fit, absent: Fit, usual: np.ndarray, trials: Sequence[np.ndar
 
 def _density(errors: np.ndarray) -> float:
     return float(np.log(np.mean((1 + errors**2 / _TAILS) ** (-(_TAILS + 1) / 2))))
-
-
-def log_odds(found: Sequence[Evidence]) -> np.ndarray:
-    """Each pair's, with an association trusted as far as the experiments have borne out its like.
-
-    Clear gains that are no arcs come from hidden causes, and slight ones from lack of fit.
-    """
-    trust = {
-        clear: _trust([e for e in found if e.clear == clear], _ALL_ARCS * clear)
-        for clear in (False, True)
-    }
-    return np.array(
-        [e._replace(association=e.association - _SELECTION).odds(trust[e.clear]) for e in found]
-    )
-
-
-def _trust(found: Sequence[Evidence], all_arcs: float) -> float:
-    _, association, _, experiment = np.array(found).reshape(-1, 4).T
-    shares = np.linspace(0.005, 0.995, 100)
-    prior = np.append(np.full(99, (1 - all_arcs) / 99), all_arcs)
-    real = expit(association)
-    fits = np.log(1 - real + real * (shares[:, None] * np.expm1(experiment) + 1)).sum(axis=1)
-    posterior = np.exp(fits - fits.max()) * prior
-    return float(logit(posterior @ shares / posterior.sum()))

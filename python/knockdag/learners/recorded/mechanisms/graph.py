@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
+from knockdag.learners.priors import among
 from knockdag.learners.recorded.mechanisms import categorical, count, linear, smooth
-from knockdag.learners.recorded.mechanisms.evidence import log_odds
+from knockdag.learners.recorded.mechanisms.arc_shares import arc_probabilities
 from knockdag.learners.recorded.mechanisms.family import PRICE, Family
+from knockdag.learners.recorded.mechanisms.instruments import joint_log_bayes
 from knockdag.learners.recorded.mechanisms.model import Model
 from knockdag.learners.recorded.mechanisms.order import changes, starting_order
 from knockdag.learners.recorded.mechanisms.parents import Choice
@@ -180,7 +181,9 @@ def _summarised(search: Search) -> MechanismGraph:
     _, association, statistic, _ = np.array(evidence).reshape(-1, 4).T
     chosen = np.array([i in search.graph[j] for i, j in pairs], bool)
     probability = _probabilities(search, pairs)
-    probability = np.where(chosen, probability, probability.clip(max=0.5))
+    # A pair that was left out is no likelier an arc than not, with both directions together.
+    twice = among(target, source, np.column_stack([source, target]))
+    probability = np.where(chosen, probability, probability.clip(max=np.where(twice, 0.25, 0.5)))
     probability[search.known[source, target]] = 1
     direction = np.array(
         [np.inf if search.settled(*pair) else search.directions.get(pair, 0.0) for pair in pairs]
@@ -219,10 +222,11 @@ def _probabilities(search: Search, pairs: list[tuple[int, int]]) -> np.ndarray:
     evidence = [search.choices[target].evidence[source] for source, target in pairs]
     checked = list(enumerate(search.each(search.instruments, nodes)))
     for node, found in checked:
-        for each in found:
-            old = evidence[at := place[each.source, node]]
-            evidence[at] = old._replace(experiment=old.experiment + each.log_bayes)
-    probability, share = expit(log_odds(evidence)), np.ones(len(pairs))
+        for source, log_bayes in joint_log_bayes(found).items():
+            old = evidence[at := place[source, node]]
+            evidence[at] = old._replace(experiment=old.experiment + log_bayes)
+    targeted = np.array([len(rows) for rows in search.sample.targeted]) / search.sample.nrows
+    probability, share = arc_probabilities(pairs, evidence, targeted), np.ones(len(pairs))
     for node, found in checked:
         for each in found:
             if each.cancels:

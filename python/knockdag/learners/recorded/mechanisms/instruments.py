@@ -12,6 +12,7 @@ from knockdag.learners.recorded.mechanisms.regression import Regression
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _LACK_OF_FIT = 0.005  # The share of a gain that an additive fit may leave where there is none.
+_INVALID = 0.25  # How often a stand-in passes as a cause would: instruments can be confounded too.
 
 
 class Instrument(NamedTuple):
@@ -33,6 +34,15 @@ def _bayes_for_none(gain: float, expected: float) -> float:
     """The Bayes factor for no effect behind a gain, against one that is of the size expected."""
     none, some = 1 + _LACK_OF_FIT * expected, 1 + max(gain, expected)
     return float(np.sqrt(some / none) * np.exp(gain / some / 2 - gain / none / 2))
+
+
+def joint_log_bayes(found: Sequence[Instrument]) -> dict[int, float]:
+    """What all the instruments of one node say for the arc from each source."""
+    sums = {e.source: sum(o.log_bayes for o in found if o.source == e.source) for e in found}
+    return {
+        source: -float(np.logaddexp(np.log(1 - _INVALID) - total, np.log(_INVALID)))
+        for source, total in sums.items()
+    }
 
 
 def share_of_triangles(graph: Sequence[Parents]) -> float:
