@@ -82,7 +82,7 @@ auto logit(const Array<float>& places, const Array<float>& counts, const Array<d
 using NodeParts = std::tuple<int, int, int, Array<int>, Array<bool>, Array<int>>;
 
 auto order_blocks(const Array<float>& features, const std::vector<NodeParts>& parts,
-                  const Array<float>& precedence, const Array<int>& start, double price,
+                  const Array<float>& precedence, const Array<int>& start, double penalty,
                   int restarts, int threads) {
   const Features values = to_features(features);
   const auto nnodes = static_cast<py::ssize_t>(parts.size());
@@ -110,7 +110,7 @@ auto order_blocks(const Array<float>& features, const std::vector<NodeParts>& pa
               std::adjacent_find(sorted.begin(), sorted.end()) == sorted.end(),
           "the order and the precedences must cover each node once");
   auto found = without_gil(threads, [&](const Context& context) {
-    return search_block_order(values, nodes, precedence.data(), order, price, restarts, context);
+    return search_block_order(values, nodes, precedence.data(), order, penalty, restarts, context);
   });
   return std::make_pair(to_array(std::move(found.order)), to_array(std::move(found.parents)));
 }
@@ -125,7 +125,7 @@ void bind_mechanisms(py::module_& module) {
   module.def("run_network", &run, py::arg("features"), py::arg("inputs"), py::arg("weights"));
   module.def("logit_likelihood", &logit, py::arg("places"), py::arg("counts"), py::arg("weights"));
   module.def("search_block_order", &order_blocks, py::arg("features"), py::arg("nodes"),
-             py::arg("precedence"), py::arg("start"), py::arg("price"), py::arg("restarts"),
+             py::arg("precedence"), py::arg("start"), py::arg("penalty"), py::arg("restarts"),
              py::arg("threads"));
 }
 

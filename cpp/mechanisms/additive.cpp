@@ -62,12 +62,12 @@ double residual(const std::vector<double>& sums, const std::vector<int>& starts,
 }  // namespace
 
 AdditiveScore::AdditiveScore(std::vector<int> starts, BlockScatter usual, BlockScatter targeted,
-                             BlockSet required, double price)
+                             BlockSet required, double penalty)
     : starts_(std::move(starts)),
       swept_(std::move(usual)),
       targeted_(std::move(targeted)),
       required_(required),
-      price_(price) {
+      penalty_(penalty) {
   const int size = starts_.back();
   for (BlockScatter* scatter : {&swept_, &targeted_}) {
     for (int line = 0; line < size; ++line) {
@@ -77,10 +77,10 @@ AdditiveScore::AdditiveScore(std::vector<int> starts, BlockScatter usual, BlockS
   empty_ = log_determinant(-1);
 }
 
-// Chance gives a larger gain with a probability below exp(-price_) (Laurent and Massart, 2000).
-double AdditiveScore::price(int block) const {
+// Chance gives a larger gain with a probability below exp(-penalty_) (Laurent and Massart, 2000).
+double AdditiveScore::penalty(int block) const {
   const double df = (starts_[block + 1] - starts_[block]) * (starts_.back() - starts_[nblocks()]);
-  return df / 2 + std::sqrt(price_ * df) + price_;
+  return df / 2 + std::sqrt(penalty_ * df) + penalty_;
 }
 
 // In a swept matrix, the same elimination adds a block that is out and removes one that is in.
@@ -111,14 +111,15 @@ BlockChoice AdditiveScore::best(BlockSet allowed) {
     for (int block = 0; block < nblocks(); ++block) {
       if (!has(allowed & ~required_, block)) continue;
       const double gain = swept_.nrows / 2 * (now - log_determinant(block)) +
-                          (has(parents_, block) ? price(block) : -price(block));
+                          (has(parents_, block) ? penalty(block) : -penalty(block));
       if (gain > most) most = gain, chosen = block;
     }
     if (chosen < 0) break;
     toggle(chosen);
   }
   double score = swept_.nrows / 2 * (empty_ - log_determinant(-1)) + gain_when_targeted(parents_);
-  for (int block = 0; block < nblocks(); ++block) score -= has(parents_, block) ? price(block) : 0;
+  for (int block = 0; block < nblocks(); ++block)
+    score -= has(parents_, block) ? penalty(block) : 0;
   return known_[allowed] = {score, parents_};
 }
 

@@ -28,7 +28,7 @@ class AdditiveScore {
   // Block b has the features from starts[b] to starts[b + 1]; the last block is the responses.
   // `usual` is of the rows that leave the node alone, and `targeted` of the others.
   AdditiveScore(std::vector<int> starts, BlockScatter usual, BlockScatter targeted,
-                BlockSet required, double price);
+                BlockSet required, double penalty);
 
   BlockChoice best(BlockSet allowed);
 
@@ -39,14 +39,14 @@ class AdditiveScore {
   // What these parents explain where the node is targeted: nothing, if interventions are hard.
   double gain_when_targeted(BlockSet parents);
   int nblocks() const { return static_cast<int>(starts_.size()) - 2; }
-  double price(int block) const;
+  double penalty(int block) const;
   double log_determinant(int toggled);
   void toggle(int block);
 
   std::vector<int> starts_;
   BlockScatter swept_, targeted_;
   BlockSet required_, parents_ = 0;
-  double price_, empty_, effort_ = 0;
+  double penalty_, empty_, effort_ = 0;
   std::unordered_map<BlockSet, BlockChoice> known_;
   std::unordered_map<BlockSet, double> known_targeted_;
   std::vector<double> work_;

@@ -61,7 +61,7 @@ class Products {
 
 // The features must sum to zero over all rows.
 AdditiveScore score_of(int node, Features features, const std::vector<BlockNode>& nodes,
-                       const Products& products, double price) {
+                       const Products& products, double penalty) {
   const BlockNode& own = nodes[node];
   std::vector<int> members = own.candidates, starts{0};
   members.push_back(node);
@@ -101,13 +101,13 @@ AdditiveScore score_of(int node, Features features, const std::vector<BlockNode>
       }
     }
   }
-  return {std::move(starts), std::move(usual), std::move(targeted), own.required, price};
+  return {std::move(starts), std::move(usual), std::move(targeted), own.required, penalty};
 }
 
 class Search {
  public:
   Search(Features features, const std::vector<BlockNode>& nodes, const float* precedence,
-         std::vector<int> order, double price, const Context& context)
+         std::vector<int> order, double penalty, const Context& context)
       : nodes_(nodes),
         precedence_(precedence),
         pairs_(nodes.size() * nodes.size()),
@@ -128,7 +128,7 @@ class Search {
     const Products products(features, nodes, context);
     std::vector<std::optional<AdditiveScore>> made(nodes.size());
     context.parallel_for(nodes.size(), 1, [&](int, std::size_t node) {
-      made[node] = score_of(static_cast<int>(node), features, nodes, products, price);
+      made[node] = score_of(static_cast<int>(node), features, nodes, products, penalty);
     });
     for (auto& score : made) {
       if (score) scores_.push_back(std::move(*score));
@@ -288,9 +288,9 @@ class Search {
 }  // namespace
 
 BlockOrder search_block_order(Features features, const std::vector<BlockNode>& nodes,
-                              const float* precedence, std::vector<int> order, double price,
+                              const float* precedence, std::vector<int> order, double penalty,
                               int restarts, const Context& context) {
-  Search search(features, nodes, precedence, order, price, context);
+  Search search(features, nodes, precedence, order, penalty, context);
   search.climb(std::move(order));
   const double budget = kEffortForEachNode * static_cast<double>(nodes.size());
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): every run must be the same.

@@ -24,7 +24,7 @@ struct BlockOrder {
 
 // Improves `order` by moving nodes. It pays precedence[a * nnodes + b] if b comes before a.
 BlockOrder search_block_order(Features features, const std::vector<BlockNode>& nodes,
-                              const float* precedence, std::vector<int> order, double price,
+                              const float* precedence, std::vector<int> order, double penalty,
                               int restarts, const Context& context);
 
 }  // namespace knockdag

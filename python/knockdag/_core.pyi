@@ -259,7 +259,7 @@ def search_block_order(
     nodes: Sequence[tuple[int, int, int, ArrayLike, ArrayLike, ArrayLike]],
     precedence: ArrayLike,
     start: ArrayLike,
-    price: float,
+    penalty: float,
     restarts: int,
     threads: int,
 ) -> tuple[NDArray[np.int32], NDArray[np.uint64]]: ...

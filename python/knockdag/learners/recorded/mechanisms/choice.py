@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from knockdag.effects import Shifts
-from knockdag.learners.recorded.mechanisms.family import PRICE, chance_gain
+from knockdag.learners.recorded.mechanisms.family import PENALTY, chance_gain
 from knockdag.learners.recorded.mechanisms.rows import adjusted, chosen_rows
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.posterior import Posterior
@@ -131,7 +131,7 @@ def _unequal_spread(lines: np.ndarray, usual: np.ndarray, members: sparse.csr_ar
     scales, nrows = totals / counts.clip(1), counts.sum(axis=0).clip(1)
     ratios = scales / (totals.sum(axis=0) / nrows).clip(1e-30)
     gain = -(counts * np.log(np.where(counts > 0, ratios, 1))).sum(axis=0)
-    return (gain - chance_gain(len(counts), 2 * PRICE)).clip(0) / nrows
+    return (gain - chance_gain(len(counts), 2 * PENALTY)).clip(0) / nrows
 
 
 def with_unordered_causes(sample: Sample) -> np.ndarray:
@@ -152,7 +152,7 @@ def _goes_with(codes: np.ndarray, lines: np.ndarray) -> np.ndarray:
     members = (codes == np.unique(codes[~np.isnan(codes)])[:, None]).astype(np.float32)
     between = ((lines @ members.T) ** 2 / members.sum(axis=1)).sum(axis=1)
     gain = between / np.square(lines).mean(axis=1).clip(1e-30) / 2
-    return gain > chance_gain(max(len(members) - 1, 1), PRICE + np.log(len(lines)))
+    return gain > chance_gain(max(len(members) - 1, 1), PENALTY + np.log(len(lines)))
 
 
 def curvature(
@@ -200,7 +200,7 @@ def curvature(
         backward[below] = table[source[below] - first, target[below]]
         table[source[below] - first, target[below]] = 0
         best[part] = table.max(axis=1)
-    chance = chance_gain(7, PRICE + 2 * np.log(nnodes))
+    chance = chance_gain(7, PENALTY + 2 * np.log(nnodes))
     # A curve may lie behind an arc that points the wrong way.
     np.maximum.at(best, source, backward - _BENT_BACKWARDS * counts[source])
     return ((own + best - chance) / counts).clip(0)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from knockdag.learners.recorded.mechanisms.family import PRICE, Fit
+from knockdag.learners.recorded.mechanisms.family import PENALTY, Fit
 
 # An experiment's statistic, as a multiple of what the other rows lead one to expect: where there
 # is an arc, and where the source only stands in for something else.
@@ -59,7 +59,7 @@ def weigh(present: Fit, absent: Fit, usual: np.ndarray, trials: Sequence[np.ndar
     shares = np.where(np.arange(len(trials)) == 0, 1, 0.2 / len(trials))
     experiment = -float(np.log(shares @ np.exp(against) / shares.sum()))
     # An idle parent's gain is about exponential, with the fit's slack as its mean.
-    return Evidence(gain, gain / (1 + present.slack) - PRICE, statistics[0], experiment)
+    return Evidence(gain, gain / (1 + present.slack) - PENALTY, statistics[0], experiment)
 
 
 def _density(errors: np.ndarray) -> float:

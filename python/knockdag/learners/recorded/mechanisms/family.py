@@ -12,7 +12,7 @@ from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.variables import Variable
 
 Parents = tuple[int, ...]
-PRICE = 4.0  # The log of the prior odds against an arc.
+PENALTY = 4.0  # The log of the prior odds against an arc.
 BIN_EDGES = np.arange(1, 20) / 20  # Quantiles of the noise, for `shape_gain`.
 _ENOUGH_ROWS = 20_000  # To see which nodes are worth a fit.
 _FEW_ROWS = 2000  # To see whether many values are tied.
@@ -59,13 +59,13 @@ class Family(Protocol):
 
 
 def worth(fit: Fit) -> float:
-    """The score, less the price of the arcs."""
-    return fit.score - PRICE * len(fit.parents)
+    """The score, less the penalty on the arcs."""
+    return fit.score - PENALTY * len(fit.parents)
 
 
-def chance_gain(df: np.ndarray | float, price: float) -> np.ndarray:
-    """A log-likelihood gain that so many idle parameters pass once in exp(price) times at most."""
-    return df / 2 + np.sqrt(price * df) + price
+def chance_gain(df: np.ndarray | float, penalty: float) -> np.ndarray:
+    """A gain in log-likelihood that so many idle terms pass once in exp(penalty) times at most."""
+    return df / 2 + np.sqrt(penalty * df) + penalty
 
 
 def residual_gains(sample: Sample, node: int, fit: Fit, others: Sequence[int]) -> np.ndarray:
@@ -84,9 +84,9 @@ def residual_gains(sample: Sample, node: int, fit: Fit, others: Sequence[int]) -
         own = block @ block.T + 1e-3 * nrows * np.eye(len(block)) - slopes @ products[:, nlines:].T
         score = products[:, :nlines] - slopes @ scatter[nlines:, :nlines]
         parts = np.linalg.eigvals(score.T @ np.linalg.solve(own, score) @ weights).real / 2
-        gain = parts.sum() - chance_gain(score.size, PRICE / 2)
+        gain = parts.sum() - chance_gain(score.size, PENALTY / 2)
         if sample.variables[node].categorical:  # Grades show an effect along one scale.
-            gain = max(gain, parts.max() - np.sqrt(score.shape).sum() ** 2 / 2 - PRICE / 2)
+            gain = max(gain, parts.max() - np.sqrt(score.shape).sum() ** 2 / 2 - PENALTY / 2)
         gains.append(gain)
     return np.array(gains)
 

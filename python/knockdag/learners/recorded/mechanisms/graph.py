@@ -11,7 +11,7 @@ import numpy as np
 from knockdag.learners.priors import among
 from knockdag.learners.recorded.mechanisms import categorical, count, linear, smooth
 from knockdag.learners.recorded.mechanisms.arc_shares import arc_probabilities
-from knockdag.learners.recorded.mechanisms.family import PRICE, Family
+from knockdag.learners.recorded.mechanisms.family import PENALTY, Family
 from knockdag.learners.recorded.mechanisms.instruments import joint_log_bayes
 from knockdag.learners.recorded.mechanisms.model import Model
 from knockdag.learners.recorded.mechanisms.order import changes, starting_order
@@ -143,7 +143,7 @@ def _simplify(search: Search) -> None:
     def as_line(node: int) -> Choice | None:
         fit = search.choices[node].fit
         line = linear.refit(sample, node, fit.parents)
-        margin = (PRICE + fit.slack) * (len(fit.parents) + 1)
+        margin = (PENALTY + fit.slack) * (len(fit.parents) + 1)
         margin += (
             linear.noise_gain(sample, node, line) - smooth.noise_gain(sample, node, fit)
         ).sum()
@@ -204,7 +204,7 @@ def _summarised(search: Search) -> MechanismGraph:
         chosen,
         probability,
         direction,
-        np.exp(-(association + PRICE).clip(0, 700)),
+        np.exp(-(association + PENALTY).clip(0, 700)),
         statistic,
         effect,
         np.where(np.isnan(effect), np.nan, stderr),

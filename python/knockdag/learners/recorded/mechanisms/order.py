@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from knockdag import _core
-from knockdag.learners.recorded.mechanisms.family import PRICE, Parents, chance_gain
+from knockdag.learners.recorded.mechanisms.family import PENALTY, Parents, chance_gain
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _MOST_CANDIDATES, _FEWEST_CANDIDATES = 40, 12
@@ -42,7 +42,7 @@ def starting_order(
         nodes,
         precedence,
         np.argsort(ahead, kind="stable"),
-        PRICE,
+        PENALTY,
         _KICKS * sample.nnodes,
         threads,
     )
@@ -69,7 +69,7 @@ def changes(sample: Sample) -> np.ndarray:
         counts = counts.reshape(-1, nbins)
         own, control = counts[:nnodes], counts[-1]
         gain = _fitted(own) + _fitted(control) - _fitted(own + control)
-        moved[:, node] = (gain - chance_gain(nbins - 1, PRICE + np.log(nnodes))).clip(0)
+        moved[:, node] = (gain - chance_gain(nbins - 1, PENALTY + np.log(nnodes))).clip(0)
     return moved
 
 
@@ -95,7 +95,7 @@ def _candidates(sample: Sample, known: np.ndarray, forbidden: np.ndarray) -> lis
             sample.nrows / 2 * precision**2 / np.outer(precision.diagonal(), precision.diagonal())
         )
         gain = np.add.reduceat(np.add.reduceat(gain, starts), starts, axis=1)
-        strength = gain / chance_gain(np.outer(widths, widths), PRICE)
+        strength = gain / chance_gain(np.outer(widths, widths), PENALTY)
         wanted = (2 * (strength > 1).sum(axis=0)).clip(_FEWEST_CANDIDATES, _MOST_CANDIDATES)
     barred = forbidden | np.eye(nnodes, dtype=bool)
     ranked = np.argsort(np.where(known, -np.inf, np.where(barred, np.inf, -strength)), 0, "stable")

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from knockdag.learners.recorded.mechanisms import linear, smooth
-from knockdag.learners.recorded.mechanisms.family import PRICE, Parents, chance_gain, worth
+from knockdag.learners.recorded.mechanisms.family import PENALTY, Parents, chance_gain, worth
 from knockdag.learners.recorded.mechanisms.parents import Choice
 from knockdag.learners.recorded.mechanisms.paths import reached
 from knockdag.learners.recorded.mechanisms.sample import Sample
@@ -97,7 +97,7 @@ def reversal(search: Search, sources: Parents, target: int) -> Reversal:
 
     at_stake = sum(search.choices[target].evidence[source].gain for source in sources)
     gain, change = compared()
-    if hopeful := gain > -(2 * slack + PRICE * len(shared) + at_stake / 20):
+    if hopeful := gain > -(2 * slack + PENALTY * len(shared) + at_stake / 20):
         jobs = zip(ends, turned, options, strict=True)
         turned = [search.selector(node).improve(new, allowed) for node, new, allowed in jobs]
         gain, change = compared()

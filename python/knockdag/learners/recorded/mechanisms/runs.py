@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse, stats
 
-from knockdag.learners.recorded.mechanisms.family import PRICE, Fit, Parents, chance_gain
+from knockdag.learners.recorded.mechanisms.family import PENALTY, Fit, Parents, chance_gain
 from knockdag.learners.recorded.mechanisms.parents import Selector
 from knockdag.learners.recorded.mechanisms.regression import Regression
 from knockdag.learners.recorded.mechanisms.sample import Sample
@@ -71,7 +71,7 @@ def run_offsets(selector: Selector, fit: Fit, stand_ins: set[int]) -> np.ndarray
     sizes = np.bincount(sample.regime[usual], minlength=nregimes)
     means = np.bincount(sample.regime[usual], errors, nregimes) / sizes.clip(1)
     sampling, small = errors.var() / sizes.clip(1) + 1e-12, (sizes > 0) & (abs(means) < _LARGEST)
-    if (small * means**2 / sampling).sum() / 2 < chance_gain(int(small.sum()), PRICE):
+    if (small * means**2 / sampling).sum() / 2 < chance_gain(int(small.sum()), PENALTY):
         return np.zeros(nregimes)
     variance = max((means**2 - sampling) @ (sizes * small), 0) / max(sizes @ small, 1)
     return small * means * variance / (variance + sampling)
@@ -84,5 +84,5 @@ def run_variance(sample: Sample, node: int, fit: Fit) -> float:
     sizes = np.bincount(regime)
     between = np.square(np.bincount(regime, residuals)) / sizes.clip(1)
     gain = between.sum() / (residuals @ residuals + 1e-20) * len(regime) / 2
-    beyond = max(gain - chance_gain(int(np.count_nonzero(sizes)), PRICE), 0)
+    beyond = max(gain - chance_gain(int(np.count_nonzero(sizes)), PENALTY), 0)
     return float(2 * beyond / max(len(regime), 1))

@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from knockdag.learners.recorded.mechanisms.family import PRICE, Family, Fit, Parents, worth
+from knockdag.learners.recorded.mechanisms.family import PENALTY, Family, Fit, Parents, worth
 from knockdag.learners.recorded.mechanisms.instruments import (
     Instrument,
     instruments,
@@ -246,7 +246,7 @@ class Search:
                 fit = selector.refit(old, parents, thorough=True)
                 changes[other] = selector.improve(Choice(fit, {}), fit.parents)
                 gain += worth(changes[other].fit) - worth(old) - old.slack
-            if gain > PRICE:
+            if gain > PENALTY:
                 self.apply(changes)
         return self.graph != before
 
