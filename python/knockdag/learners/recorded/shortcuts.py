@@ -50,6 +50,7 @@ class Shortcuts:
         self._pairs, self._is_exact, self._likelihoods = pairs, is_exact, likelihoods
         self._slab, self._base_odds = priors.slab, priors.base_odds
         self._forbidden = priors.given.forbidden
+        self._mediator_share = priors.mediator_share
         self._untargeted = np.flatnonzero(~priors.is_target[: likelihoods.nnodes])
         self._prior = np.nan_to_num(pairs.log_odds - pairs.slab_bayes, nan=-np.inf)
         # The odds against no arc at all, before rival parents took their share.
@@ -133,7 +134,7 @@ class Shortcuts:
         # Both routes are judged by the source's rate: a mediator would have given an edge too.
         blind += (self._prior[arcs] - self._base_odds[source]).clip(-_MOST_ODDS, _MOST_ODDS)
         blind = np.exp((blind - self._plain[arcs]).clip(max=_MOST_ODDS))
-        odds[arcs] += blind * self._blind_routes(source, target)
+        odds[arcs] += blind * self._mediator_share * self._blind_routes(source, target)
         return odds.clip(max=1)
 
     def _blind_routes(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
