@@ -77,7 +77,7 @@ class ArcPriors:
         # Targets are picked as likely regulators, so a few of them say little of the other nodes.
         nmoved = self._is_moved.sum() + 0.1
         telling = _TELLING_SHARE * means.nmeasured
-        self._elsewhere = nmoved / (nmoved + _TELLING_TARGETS) / (1 + (telling / nmoved) ** 2)
+        self._elsewhere = nmoved / (nmoved + _TELLING_TARGETS) / (1 + (telling / nmoved) ** 3)
         nothing = np.zeros(0, dtype=np.int64), np.zeros(0)
         self._counted = self._explained = nothing  # Keys of pairs, and a value for each.
 

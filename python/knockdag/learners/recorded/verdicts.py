@@ -21,7 +21,6 @@ from knockdag.learners.recorded.posterior import PairLikelihoods, Posterior
 from knockdag.learners.recorded.skeleton import MOST_PARENTS
 from knockdag.learners.recorded.statuses import (
     POSSIBLE_ROUTE,
-    SURE,
     Reasons,
     evidence_for,
     select_arcs,
@@ -32,6 +31,7 @@ from knockdag.support.normal import z_for
 
 # A pair is absent once the data have cut its odds this far, which a true arc seldom suffers.
 _ABSENT_BAYES = np.log(0.05)
+_SURE_OF_DIRECT = 0.98  # At most one in fifty may be false.
 _REFUTED_ODDS = np.log(0.002)  # For a pair with an edge, which had far better odds.
 
 
@@ -93,7 +93,7 @@ def judge(
     direct, refuted = np.zeros((2, len(edge)), dtype=bool)
     # An experiment that hit one other node may have hit this one too, unless the rows agree.
     clean = posterior.has_clean_unit[pairs.source] | posterior.is_exact
-    direct[likely] = isolated.direct & (clean & (probability > SURE))[likely]
+    direct[likely] = isolated.direct & (clean & (probability > _SURE_OF_DIRECT))[likely]
     direct[by_test[by_test >= 0]] = True
     refuted[likely] = isolated.refuted & ~given[likely]
     probability[refuted] = special.expit(_REFUTED_ODDS)
