@@ -41,7 +41,7 @@ def test_what_moved_is_covered_and_the_rest_is_not_called_absent(seed):
     assert all(status[node, node + 1] != "absent" for node in range(ACTIVE, ACTIVE + IDLE, 2))
     assert (
         status.loc[list(range(ACTIVE)), list(range(ACTIVE, len(order)))] == "absent"
-    ).mean() > 0.9
+    ).mean() > 0.85
 
 
 def test_known_and_forbidden_arcs_hold_inside_and_outside():

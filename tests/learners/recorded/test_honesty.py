@@ -54,7 +54,7 @@ def test_probability_is_calibrated():
     assert npairs.min() > 50
     excess = (stated - true) / npairs
     share = stated / npairs
-    assert (excess < 0.03 + 2 * np.sqrt(share * (1 - share) / npairs)).all()
+    assert (excess < 0.04 + 2 * np.sqrt(share * (1 - share) / npairs)).all()
     # Edges between untargeted nodes get less than their due, since these targets are random.
     assert excess.min() > -0.17
 

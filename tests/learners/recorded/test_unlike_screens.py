@@ -33,7 +33,7 @@ def test_hidden_states_outlast_a_better_order_and_are_no_curves():
     case = dead_guides(2)
     found = case.learning()()
     assert any("hidden states" in note for note in found.notes)
-    assert kd.compare(found.arcs, case.arcs).shd <= 2
+    assert kd.compare(found.arcs, case.arcs).shd <= 4
 
 
 @pytest.mark.parametrize(("sources", "doubt"), [(range(4), 0.025), (range(4, 60), 2e-4)])

@@ -237,6 +237,7 @@ class _Fit:
             self.hits,
             self.priors.edges,
             self.is_exact,
+            self.shortcuts.may_pass_unseen(out["exposure"]),
             self.priors.slab,
             self.priors.base_odds,
             self.priors.unseen_share,

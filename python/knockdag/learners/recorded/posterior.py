@@ -80,6 +80,7 @@ class Posterior:
     off_targets: WeighedPairs  # The sources are units.
     edges: EdgeTypes
     is_exact: np.ndarray  # For each of `pairs`: its effect is the slope of its edge.
+    may_pass_unseen: np.ndarray  # For each of `pairs`: a route too weak to show could carry it.
     slab: Slab
     base_odds: np.ndarray  # For each source: the prior log-odds of an arc that shows no edge.
     unseen_share: np.ndarray  # Of each source's arcs, those that show no edge.

@@ -84,6 +84,16 @@ class Shortcuts:
         np.maximum.at(log_odds, into[into >= 0], odds[into >= 0] - np.log(2))
         return log_odds
 
+    def may_pass_unseen(self, exposure: np.ndarray) -> np.ndarray:
+        """The pairs whose effect could well take two arcs that are both too weak to have shown.
+
+        `exposure` is the number of nodes on which each source's arcs would show.
+        """
+        pairs, nnodes = self._pairs, self._likelihoods.nnodes
+        unshown = (1 - exposure / max(nnodes - 1, 1)).clip(0)
+        routes = special.expit(self._base_odds[:nnodes]) @ unshown[:nnodes] * unshown[pairs.source]
+        return (self._mediator_share * routes > _PLAUSIBLE) & ~self._is_exact
+
     @cached_property
     def _trades(self) -> Trades:
         pairs = self._pairs

@@ -93,6 +93,7 @@ def judge(
     direct, refuted = np.zeros((2, len(edge)), dtype=bool)
     # An experiment that hit one other node may have hit this one too, unless the rows agree.
     clean = posterior.has_clean_unit[pairs.source] | posterior.is_exact
+    clean &= ~posterior.may_pass_unseen
     direct[likely] = isolated.direct & (clean & (probability > _SURE_OF_DIRECT))[likely]
     direct[by_test[by_test >= 0]] = True
     refuted[likely] = isolated.refuted & ~given[likely]

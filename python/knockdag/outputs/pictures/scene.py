@@ -65,8 +65,8 @@ def scene_of(
     else:
         most = max(max_arcs // _ARCS_PER_NEIGHBOUR, min(max_arcs, 10))
         shown, links, whole = _neighbourhood(links, focus, steps, most, max_arcs)
-        part = "neighbourhood" if whole else "strongest links in the neighbourhood"
-        captions.append(f"Shown: the {part} of {names[focus]} ({len(links):,} of {total:,} links)")
+        part = "neighbourhood" if whole else "strongest arcs in the neighbourhood"
+        captions.append(f"Shown: the {part} of {names[focus]} ({len(links):,} of {total:,} arcs)")
     unmeasured = shown & set(range(found.nmeasured, len(found.nodes)))
     names_shown = {place: names[place] for place in sorted(shown, key=names.__getitem__)}
     marked = set() if perturbed.all() else {place for place in shown if perturbed[place]}
