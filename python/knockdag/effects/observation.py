@@ -245,6 +245,8 @@ def second_look(
             tallies.least[place] / 2,
             0,
         )
+    if (wild := outliers.wild_rows(gross.values(), int(wanted.sum()))).any():
+        gross = {place: wild | gross.get(place, False) for place in np.flatnonzero(wanted)}
     cleaning = _without(seen.cleaning, list(gross.items()))
     if cleaning is seen.cleaning and np.isnan(floor).all():
         return seen

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,6 +15,7 @@ GROSS = 10.0  # Robust standard deviations.
 _GROSS_FOLD = 100.0
 _CODE = re.compile(r"-9+|9{3,}|-?9{2,}[87]|-?8{3,}|-?7{3,}|-10{3,}|-32768|-2147483648")
 _HUGE = 1e30
+_WILD_COLUMNS, _WILD_SHARE = 3, 0.1
 
 
 def _is_code(value: float) -> bool:
@@ -85,3 +87,8 @@ def gross_in(values: np.ndarray, own: np.ndarray, layout: Layout) -> np.ndarray:
     beyond = np.maximum(centres.min() - ordered, ordered - centres.max())
     found[rows] = (distance > GROSS * scales) & (beyond > GROSS / 2 * scale) & (scale > 0)
     return found
+
+
+def wild_rows(gross: Iterable[np.ndarray], ncolumns: int) -> np.ndarray:
+    """The rows with so many gross errors that their other values are no measurements either."""
+    return np.asarray(sum(gross) >= max(_WILD_COLUMNS, _WILD_SHARE * ncolumns))

@@ -55,3 +55,9 @@ def test_a_node_that_first_moves_in_the_last_step_of_a_sweep():
     targets, loop = [set(), set(), {1}, {1}], {(0, 2), (2, 0)}
     found = kd.learn(1e99 * np.array(rows), targets, known=loop, forbidden=[(0, 1), (1, 2)])
     assert found.arcs >= loop
+
+
+@pytest.mark.parametrize("seed", [9509, 9513, 9519])
+def test_the_rest_of_a_wild_sample_makes_no_arcs(seed):
+    case = uneven_noise(seed)
+    assert len(case.learning()().arcs - case.arcs) <= 3
