@@ -246,7 +246,7 @@ def second_look(
             0,
         )
     if (wild := outliers.wild_rows(gross.values(), int(wanted.sum()))).any():
-        gross = {place: wild | gross.get(place, False) for place in np.flatnonzero(wanted)}
+        gross = {place: wild | gross.get(place, wild) for place in np.flatnonzero(wanted).tolist()}
     cleaning = _without(seen.cleaning, list(gross.items()))
     if cleaning is seen.cleaning and np.isnan(floor).all():
         return seen
