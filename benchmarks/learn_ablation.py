@@ -69,7 +69,7 @@ TERMS: dict[str, Callable[[], AbstractContextManager]] = {
     "other routes": lambda: mock.patch.multiple(
         Shortcuts,
         _beside=lambda *_: np.zeros((2, 0), dtype=np.intp),
-        _blind_routes=lambda _, source: 0.0 * source,
+        _blind_routes=lambda _, source, __: 0.0 * source,
     ),
     "reliability": lambda: mock.patch.object(
         arc_priors, "reliabilities", lambda means, _: np.ones(means.nmeasured)

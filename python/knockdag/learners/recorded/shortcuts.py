@@ -144,7 +144,7 @@ class Shortcuts:
         # Both routes are judged by the source's rate: a mediator would have given an edge too.
         blind += (self._prior[arcs] - self._base_odds[source]).clip(-_MOST_ODDS, _MOST_ODDS)
         blind = np.exp((blind - self._plain[arcs]).clip(max=_MOST_ODDS))
-        odds[arcs] += blind * self._mediator_share * self._blind_routes(source, target)
+        odds[arcs] += blind * self._blind_routes(source, target)
         return odds.clip(max=1)
 
     def _blind_routes(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
