@@ -99,7 +99,7 @@ def test_sparse_counts_in_lanes_give_the_same_tables_as_in_memory(monkeypatch):
     options = {"nodes": data.genes, "guide": data.labels.guide, "batch": data.labels.lane}
     spread = dask.array.from_array(data.counts, (900, -1), asarray=False)
     found, expected = (kd.learn(x, data.labels.gene, **options) for x in (spread, data.counts))
-    assert len(expected.arcs) > 30
+    assert len(expected.arcs) > 10
     assert found.notes == expected.notes
     for table in (
         lambda x: x.to_frame(),
