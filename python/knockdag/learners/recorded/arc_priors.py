@@ -229,9 +229,8 @@ class ArcPriors:
         parents = sparse.csr_array((np.ones(len(arcs.source)), (arcs.target, arcs.source)), shape)
         siblings = parents[skeleton.source].multiply(parents[skeleton.target]).sum(axis=1) > 0
         children = sparse.csr_array(parents.T)
-        routes = children[skeleton.source].multiply(parents[skeleton.target]) + children[
-            skeleton.target
-        ].multiply(parents[skeleton.source])
+        routes = children[skeleton.source].multiply(parents[skeleton.target])
+        routes += children[skeleton.target].multiply(parents[skeleton.source])
         redundant = siblings | (routes.sum(axis=1) > 0) | skeleton.is_weakest_side
         edges = learn_edge_types(skeleton, self.edges.real, self._reliability, redundant, bayes)
         self.edges = edges._replace(

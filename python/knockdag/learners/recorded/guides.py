@@ -59,7 +59,6 @@ class Guides:
         if not self.all_silent and arcs.nnz:
             # Children show whether a node is silent, unless its units hit some other node.
             struck = _most_struck(means, arcs)
-            node = means.own_node.clip(max=means.nmeasured - 1)
             hits_child = (
                 self._sums(arcs[node, struck[means.own_unit]] != 0) > 0 if len(node) else False
             )
@@ -69,8 +68,7 @@ class Guides:
         # One that seems silent stays so for a sweep, so that its effects can be found.
         self._silent_odds = np.where(self.silent, _CERTAIN, -3.0)
 
-        reading = means.at_targets(means.shift)
-        clear = (np.abs(z) > DOUBT_Z) & ~self.silent[means.own_node]
+        clear = shown & ~self.silent[means.own_node]
         largest = self._greatest(_largest(means.shift)[means.own_unit])
         sizes = np.abs(reading[clear]) if clear.any() else 1.5 * largest[active]
         self._first_size = float(np.median(sizes)) if len(sizes) else 1.0

@@ -38,12 +38,11 @@ def isolated_pairs(
     With the pairs' `slopes`, a contrast that holds other nodes and does not show one refutes it.
     """
     means = posterior.means
-    of_unit = [regime for regime, _ in means.shifts.units]
-    number = {regime: place for place, regime in enumerate(dict.fromkeys(of_unit))}
-    contrasts = find_contrasts(list(number), means.index)
+    regimes = dict.fromkeys(regime for regime, _ in means.shifts.units)
+    contrasts = find_contrasts(list(regimes), means.index)
     run_effect = np.maximum(means.run_effect, posterior.run_effect)
     weights = 1 / (means.sampling + np.median(run_effect))
-    regime = np.array([number[regime] for regime in of_unit])
+    regime = means.regime
     share = weights / np.bincount(regime, weights)[regime]
     pooled = sparse.csr_array((share, (regime, np.arange(means.nunits))))
     sampling, runs = pooled.power(2) @ means.sampling, pooled.power(2).sum(axis=1)
