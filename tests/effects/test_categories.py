@@ -50,6 +50,16 @@ def test_the_choice_of_a_category_is_allowed_for():
     assert ((table.low * table.high > 0) == (table.pvalue < 0.05)).all()
 
 
-def test_numbers_that_may_name_categories_get_a_note():
-    found, _ = table_of(colours(0, (0, 1, 2)))
-    assert any("whole numbers of 'colour' are taken for quantities" in n for n in found.notes)
+def test_numbers_that_name_categories_give_the_table_that_names_give():
+    numbered, named = (table_of(colours(0, names))[1] for names in ((10, 20, 30), list("abc")))
+    np.testing.assert_allclose(*(table.drop(columns="category") for table in (numbered, named)))
+    assert numbered.loc["x", "colour"].category == 20
+
+
+def test_effects_and_learn_agree_on_what_is_a_category():
+    frame = colours(0, (0, 1, 2)).assign(count=np.random.default_rng(0).poisson(1, 1200))
+    reading = {"data": frame, "targets": "ko", "variables": ["x", "y", "colour", "count"]}
+    found = kd.effects(**reading)
+    assert list(found.categories) == ["colour"]
+    pd.testing.assert_frame_equal(found.to_frame(), kd.learn(**reading).effects.to_frame())
+    assert not kd.effects(**reading, transform=False).categories

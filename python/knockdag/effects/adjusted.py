@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from knockdag.effects.shifts import Shifts, estimate_shifts
 from knockdag.effects.transforms import transformed
 from knockdag.effects.views import ConvertedRows
 from knockdag.readers.record import RecordedScreen, record_of
-from knockdag.screen import CONTROL, Block, Group, Screen
+from knockdag.screen import CONTROL, Group, Screen
 from knockdag.screen.incidence import implies_control
 
 
@@ -45,7 +44,7 @@ def _observed(shifts: Shifts, threads: int | None) -> Screen:
         result = RecordedScreen(screen.index, screen.groups, screen.moments(), **options)
     else:
         groups, codes, kept = _regrouped(fit)
-        convert = functools.partial(_adjusted, _without(fit, fit.model, kept))
+        convert = _without(fit, fit.model, kept).adjusted
         samples = dataclasses.replace(screen.samples, covariates={}, possible_batches={})
         rows = ConvertedRows(screen, codes, convert)
         result = RecordedScreen(
@@ -98,12 +97,3 @@ def _without(fit: Fit, model: Model, kept: list[object]) -> Model:
     if wanted.all():
         offset = model.offset
     return dataclasses.replace(model, design=design, coefficients=coefficients, offset=offset)
-
-
-def _adjusted(model: Model, piece: Block) -> np.ndarray:
-    values = model.values(piece)
-    if not len(model.coefficients):
-        return values
-    adjustment = model.adjustment(piece.rows)
-    divisor = np.exp((adjustment * model.multiplicative).clip(-5, None))
-    return np.where(model.multiplicative, values / divisor, values - adjustment)

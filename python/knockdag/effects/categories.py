@@ -9,15 +9,11 @@ import numpy as np
 from scipy import special
 
 from knockdag.effects.inference import agreeing, compared
-from knockdag.effects.passes import gathered_rows
 from knockdag.effects.shifts import Shifts, estimate_shifts
 from knockdag.effects.views import ConvertedRows
 from knockdag.screen import Block, Screen
 from knockdag.screen.rows import dense_floats
-from knockdag.support.categories import MOST_CATEGORIES, whole_number_categories
 from knockdag.support.labels import listed
-
-_TALLIED_ROWS, _MOST_TALLIED = 10_000, 400
 
 
 class Clearest(NamedTuple):
@@ -85,34 +81,10 @@ def _indicators(places: np.ndarray, category: int, piece: Block) -> np.ndarray:
 
 
 def notes_on_categories(shifts: Shifts, places: np.ndarray) -> list[str]:
-    notes = []
-    if names := [shifts.nodes[place] for place in places]:
-        notes.append(
-            f"The values of {listed(names)} are categories. "
-            + (
-                "Their effects cannot be told without the rows."
-                if shifts.fit.model is None
-                else "An effect is the change in the share of the one that changed most clearly."
-            )
-        )
-    if names := [shifts.nodes[place] for place in _numbered(shifts, places)]:
-        notes.append(
-            f"The few whole numbers of {listed(names)} are taken for quantities; if they name "
-            "categories, give them as text."
-        )
-    return notes
-
-
-def _numbered(shifts: Shifts, declared: np.ndarray) -> np.ndarray:
-    """The other nodes whose values may be the numbers of three or more categories."""
-    fit = shifts.fit
-    survey = fit.seen.survey.of(np.arange(len(shifts.nodes)))
-    few = (survey.fractional == 0) & (survey.greatest - survey.least < MOST_CATEGORIES)
-    places = np.setdiff1d(np.flatnonzero(few & (survey.greatest > survey.least)), declared)
-    if fit.model is None or not 0 < len(places) <= _MOST_TALLIED:
-        return places[:0]
-    rows = np.flatnonzero(fit.layout.kept)
-    rows = rows[:: 1 + len(rows) // _TALLIED_ROWS]
-    values = gathered_rows(fit.screen, fit.seen.cleaning.of(places).with_gaps(), rows)
-    several = [len(np.unique(column[~np.isnan(column)])) > 2 for column in values.T]
-    return places[whole_number_categories(values) & several]
+    if not len(places):
+        return []
+    meaning = "An effect is the change in the share of the one that changed most clearly."
+    if shifts.fit.model is None:
+        meaning = "Their effects cannot be told without the rows."
+    names = listed(shifts.nodes[place] for place in places)
+    return [f"The values of {names} are categories. {meaning}"]

@@ -74,6 +74,15 @@ class Model:
     def adjustment(self, rows: Any) -> np.ndarray:
         return self.design[rows] @ self.coefficients - self.offset
 
+    def adjusted(self, piece: Block, kept: np.ndarray | bool = False) -> np.ndarray:
+        """`values` without batches and covariates, except in the columns that are `kept`."""
+        values = self.values(piece)
+        if not len(self.coefficients):
+            return values
+        adjustment = np.where(kept, 0, self.adjustment(piece.rows))
+        divisor = np.exp((adjustment * self.multiplicative).clip(-5, None))
+        return np.where(self.multiplicative, values / divisor, values - adjustment)
+
     def residuals(
         self,
         piece: Block,

@@ -16,7 +16,7 @@ from knockdag.effects.cleaning import Cleaning
 from knockdag.screen import Block, Screen
 from knockdag.screen.rows import dense_floats
 
-_GATHERED_VALUES = 1 << 24
+_GATHERED_VALUES, _CONVERTED_VALUES = 1 << 24, 1 << 22
 _NONE = np.zeros(0, dtype=np.int32)
 
 
@@ -182,12 +182,18 @@ def _pick_columns(cleaning: Cleaning, block: Block) -> list[tuple[slice, np.ndar
     return [(block.rows, dense_floats(cleaning.dense(block)))]
 
 
-def gathered_rows(screen: Screen, cleaning: Cleaning, rows: np.ndarray) -> np.ndarray:
-    """These rows, which must be in rising order."""
-    visit = functools.partial(_pick_rows, cleaning, rows)
-    return np.vstack(screen.reduce_blocks(visit, operator.iadd))
+def gathered_rows(
+    screen: Screen, rows: np.ndarray, convert: Callable[[Block], np.ndarray]
+) -> np.ndarray:
+    """What `convert` makes of these rows, which must be in rising order."""
+    visit = functools.partial(_pick_rows, rows, convert)
+    return np.concatenate(screen.reduce_blocks(visit, operator.iadd))
 
 
-def _pick_rows(cleaning: Cleaning, rows: np.ndarray, block: Block) -> list[np.ndarray]:
-    mine = rows[(rows >= block.rows.start) & (rows < block.rows.stop)]
-    return [cleaning.dense(Block(block.values[mine - block.rows.start], mine, block.columns))]
+def _pick_rows(
+    rows: np.ndarray, convert: Callable[[Block], np.ndarray], block: Block
+) -> list[np.ndarray]:
+    here = rows[slice(*np.searchsorted(rows, [block.rows.start, block.rows.stop]))]
+    parts = np.array_split(here, 1 + len(here) * block.values.shape[1] // _CONVERTED_VALUES)
+    pieces = (Block(block.values[part - block.rows.start], part, block.columns) for part in parts)
+    return [convert(piece) for piece in pieces if len(piece.rows)]

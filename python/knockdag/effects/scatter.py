@@ -125,7 +125,7 @@ def copies_in(screen: Screen, layout: Layout, seen: Observation, noise: Noise) -
     rows = runs.rows_to_compare(layout.stratum_of_row, layout.nrows)
     if layout.additive or not len(rows) or not len(places):
         return 1.0
-    values = gathered_rows(screen, seen.cleaning.of(places).with_gaps(), rows)
+    values = gathered_rows(screen, rows, seen.cleaning.of(places).with_gaps().dense)
     values = values / np.sqrt(noise.variance[places])
     return runs.technical_replicates(values, layout.stratum_of_row[rows])
 

@@ -15,6 +15,7 @@ from knockdag.changes.categories import categorical
 from knockdag.effects.categories import clearest_categories, notes_on_categories
 from knockdag.effects.inference import compared
 from knockdag.effects.layout import Unit
+from knockdag.effects.numbered import with_categories
 from knockdag.effects.shifts import Shifts, estimate_shifts
 from knockdag.effects.siblings import of_siblings
 from knockdag.readers import read_screen
@@ -266,10 +267,10 @@ def effects(
 ) -> Effects:
     """What each perturbation did to each variable, with intervals, p-values and q-values.
 
-    Counts get size factors, skewed positive values their logarithm, and gross outliers are left
-    out; `transform=False` forbids all three. Errors allow for few replicates, and for guides and
-    wells that differ more than their rows. With many targets in each row, the effects are those
-    of a regression on all of them.
+    Counts get size factors, skewed positive values their logarithm, a few whole numbers may be
+    found to name categories, and gross outliers are left out; `transform=False` forbids all four.
+    Errors allow for few replicates, and for guides and wells that differ more than their rows.
+    With many targets in each row, the effects are those of a regression on all of them.
 
     Parameters
     ----------
@@ -300,6 +301,8 @@ def effects(
     """
     one_of("by", by, ("target", "guide"))
     screen = read_screen(data, targets, threads=threads, **reading)
+    if screen.transform is not False:
+        screen = with_categories(screen)
     shifts = estimate_shifts(screen, threads, by)
     if by == "guide" and shifts.additive:
         raise InputError(

@@ -8,12 +8,12 @@ from scipy import optimize, special, stats
 
 from benchmarks.mechanism_systems import simulate
 from knockdag import _core
+from knockdag.effects.numbered import whole_number_categories
 from knockdag.learners.recorded.mechanisms import categorical, count, smooth
 from knockdag.learners.recorded.mechanisms.choice import fair_share
 from knockdag.learners.recorded.mechanisms.family import chance_gain
 from knockdag.learners.recorded.mechanisms.instruments import instruments
 from knockdag.learners.recorded.mechanisms.sample import Sample
-from knockdag.support.categories import whole_number_categories
 
 
 def observed(values, categories):

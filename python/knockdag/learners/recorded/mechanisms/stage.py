@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from knockdag.effects.numbered import MOST_CATEGORIES, with_categories
 from knockdag.learners.priors import Priors, among
 from knockdag.learners.recorded.mechanisms.choice import (
     FEWEST_ROWS,
@@ -19,13 +20,11 @@ from knockdag.learners.recorded.mechanisms.predictions import FittedMechanisms
 from knockdag.learners.recorded.mechanisms.rows import (
     adjusted,
     chosen_rows,
-    with_categories,
     with_equal_depth,
 )
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.posterior import Posterior
 from knockdag.screen import Screen
-from knockdag.support.categories import MOST_CATEGORIES
 from knockdag.support.checks import InputError
 from knockdag.support.labels import listed
 from knockdag.support.resources import progress_bar, require_memory
