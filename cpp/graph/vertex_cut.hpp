@@ -61,11 +61,11 @@ class VertexCutter {
 
  private:
   using State = std::uint32_t;  // The entry or the exit of a node.
-  using Link = std::uint32_t;   // One more than a place in units_, or 0 at the end of a list.
+  using Slot = std::uint32_t;   // One more than a place in units_, or 0 at the end of a list.
   struct Unit {
     Node from;
     Node to;
-    Link next;
+    Slot next;
   };
 
   static State entry_of(Node node) { return 2 * static_cast<State>(node); }
@@ -99,8 +99,8 @@ class VertexCutter {
       const Node node = node_of(state);
       stack_.pop_back();
       if (!is_exit(state)) {
-        for (Link link = inflow_[node]; link != 0; link = units_[link - 1].next) {
-          reach(exit_of(units_[link - 1].from), state);
+        for (Slot slot = inflow_[node]; slot != 0; slot = units_[slot - 1].next) {
+          reach(exit_of(units_[slot - 1].from), state);
         }
         if (inflow_[node] == 0 || !cuttable(node)) reach(exit_of(node), state);
         continue;
@@ -125,11 +125,11 @@ class VertexCutter {
       const Node from = node_of(before), to = node_of(state);
       if (from != to && is_exit(before)) {
         units_.push_back({from, to, inflow_[to]});
-        inflow_[to] = static_cast<Link>(units_.size());
+        inflow_[to] = static_cast<Slot>(units_.size());
       } else if (from != to) {  // Against an arc: its unit is taken back.
-        Link* link = &inflow_[from];
-        while (units_[*link - 1].from != to) link = &units_[*link - 1].next;
-        *link = units_[*link - 1].next;
+        Slot* slot = &inflow_[from];
+        while (units_[*slot - 1].from != to) slot = &units_[*slot - 1].next;
+        *slot = units_[*slot - 1].next;
       }
       state = before;
     }
@@ -139,7 +139,7 @@ class VertexCutter {
   std::vector<std::uint32_t> seen_;  // The last round that reached each state.
   std::vector<State> came_from_;
   std::vector<State> stack_;
-  std::vector<Link> inflow_;
+  std::vector<Slot> inflow_;
   std::vector<Unit> units_;
 };
 

@@ -101,7 +101,7 @@ def rare_levels(seed):
     return _system(erdos_renyi(15, 22, seed=seed), lambda node, weights: mechanism)
 
 
-def drifting_gates(seed):
+def gates_with_a_trend(seed):
     """Gates that stick at 1 in a share of the rows that wanders from run to run, near a tenth."""
     rng = np.random.default_rng(seed)
 
@@ -158,7 +158,7 @@ AWKWARD = {
         deterministic,
         noiseless_sums,
         rare_levels,
-        drifting_gates,
+        gates_with_a_trend,
         text_levels,
         hidden_gates,
         sums_modulo_three,

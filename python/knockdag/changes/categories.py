@@ -104,7 +104,7 @@ def _inflation(
         by_shift = np.minimum(np.where(shift > 0, shift / spread, 0), 1e9)
     if not isinstance(screen, RunScreen) or screen.variation is None:
         return 1 + rows * np.minimum(by_shift, 1)
-    drift = screen.variation.drift
-    steady = np.ones(len(screen.nodes), dtype=bool) if drift is None else drift.scale == 0
+    trend = screen.variation.trend
+    steady = np.ones(len(screen.nodes), dtype=bool) if trend is None else trend.scale == 0
     by_shift[:, (discrete(screen) & steady)[nodes]] = 0
     return 1 + rows * np.maximum(by_shift, effects.weight * screen.variation.dispersion[nodes])

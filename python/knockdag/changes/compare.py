@@ -124,7 +124,7 @@ def _with_run_effects(changes: Changes, effects: RunEffects) -> tuple[Changes, n
     with np.errstate(divide="ignore", invalid="ignore"):
         size = effects.capped(abs(difference) / stderr, variance)
         damping = np.where(stderr > 0, changes.stderr / stderr, 1)
-    # The test of the rows alone knows their skew and ties, but not the drift.
+    # The test of the rows alone knows their skew and ties, but not the trend.
     size = np.where(effects.offset == 0, np.minimum(size, abs(changes.z)), size)
     z = np.where(widened & (stderr > 0), np.copysign(size, difference), changes.z)
     return Changes(difference, stderr, z, damping * changes.shape_z), damping

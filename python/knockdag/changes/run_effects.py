@@ -12,7 +12,7 @@ from knockdag.screen import Screen
 
 
 class RunEffects(NamedTuple):
-    """For comparisons × nodes: the difference due to drift, the variance that runs add, and the
+    """For comparisons × nodes: the difference due to trend, the variance that runs add, and the
     variance of that estimate. `weight` is the number of single runs' variances in a comparison."""
 
     offset: np.ndarray | float
@@ -47,12 +47,12 @@ def run_effects(screen: Screen, pairings: Pairings) -> RunEffects | None:
     of_group = screen.log.weights([groups[at] for at in used])
     share = (of_group * of_group).sum(axis=1)
     weight = pairs.mean(share[pairs.first] + share[pairs.second])[:, None]
-    offset, of_drift = np.zeros((2, 1, 1))
-    if varied.drift is not None:
+    offset, of_trend = np.zeros((2, 1, 1))
+    if varied.trend is not None:
         gaps = (of_group[pairs.second] - of_group[pairs.first]).toarray()
-        offset, of_drift = varied.drift.between(pairs.mean(gaps))
+        offset, of_trend = varied.trend.between(pairs.mean(gaps))
         if screen.log.cells is not None:
-            # A chance does not drift by the same amount in every regime, as a level does.
-            of_drift = of_drift + screen.log.cells.discrete * offset**2
-    doubt = 2 * (weight * varied.mean_square + of_drift) ** 2 / varied.df
-    return RunEffects(offset, weight * varied.variance + of_drift, doubt, weight)
+            # A chance does not wander by the same amount in every regime, as a level does.
+            of_trend = of_trend + screen.log.cells.discrete * offset**2
+    doubt = 2 * (weight * varied.mean_square + of_trend) ** 2 / varied.df
+    return RunEffects(offset, weight * varied.variance + of_trend, doubt, weight)

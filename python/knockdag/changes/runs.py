@@ -114,10 +114,10 @@ def _scores(rows: np.ndarray, moments: Moments, discrete: np.ndarray) -> np.ndar
     return np.rint(scores.clip(-30, 30, out=scores), out=scores).astype(np.int8)
 
 
-class Drift(NamedTuple):
+class Trend(NamedTuple):
     """Each node's level as a random walk, seen through the controls that were run at `times`.
 
-    Its variance for each run is `rate` times the node's `scale`, which is 0 without drift.
+    Its variance for each run is `rate` times the node's `scale`, which is 0 without trend.
     `precision` is that of the controls about their mean, and `scores` is it times their means.
     """
 
@@ -128,7 +128,7 @@ class Drift(NamedTuple):
     scale: np.ndarray
 
     def between(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The drift in contrasts × runs of weights that add up to 0, and its variance (kriging)."""
+        """The trend in contrasts × runs of weights that add up to 0, and its variance (kriging)."""
         steps = -weights.cumsum(axis=1)  # The weight of the walk's step after each run.
         covariance = self.rate * (steps.cumsum(axis=1) - steps)[:, self.times]
         unknown = self.rate * (steps**2).sum(axis=1) - (
@@ -149,7 +149,7 @@ class RunVariation:
     variance: np.ndarray
     mean_square: np.ndarray
     dispersion: np.ndarray
-    drift: Drift | None
+    trend: Trend | None
     df: float
 
 

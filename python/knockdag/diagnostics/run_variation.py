@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from knockdag.changes.histograms import deviance
-from knockdag.changes.runs import Drift, RunLog, RunScreen, RunVariation
+from knockdag.changes.runs import Trend, RunLog, RunScreen, RunVariation
 from knockdag.effects import run_variance
 from knockdag.screen import Moments, Screen
 
@@ -16,12 +16,12 @@ NOTICE_RUNS, CHECK_RUNS, ESTIMATE_RUNS = 4, 10, 20
 _LEVEL = 0.01
 _NODES_PER_WITNESS = 3  # Nodes are correlated, so each counts for less than one.
 _UNCORRELATED, _MOST_WITNESSES = 0.3, 100
-_FEWEST_FOR_DRIFT = 6
+_FEWEST_FOR_TREND = 6
 _RATES = np.logspace(-3, 2, 11)  # A random walk's variance for each run, over that of a run's mean.
 
 
 def variation_of(log: RunLog) -> RunVariation | None:
-    """A one-way analysis of variance of the runs, with any drift taken out; None if they agree."""
+    """A one-way analysis of variance of the runs, with any trend taken out; None if they agree."""
     times = log.times.get(log.reference, ())
     if len(times) < 2 or log.cells is None:
         return None
@@ -48,24 +48,24 @@ def variation_of(log: RunLog) -> RunVariation | None:
 
     # Each node keeps its own estimate: an offset need not grow with a node's spread.
     unit, between = np.where(varying, unit, 0), np.maximum(between, within)
-    drift = _drift(np.array(times), offsets, within / typical, varying)
-    if drift is not None:
-        between = np.where(drift.scale > 0, typical * drift.scale, between)
-        drift = drift._replace(scores=drift.scores * unit, scale=drift.scale * unit**2)
+    trend = _trend(np.array(times), offsets, within / typical, varying)
+    if trend is not None:
+        between = np.where(trend.scale > 0, typical * trend.scale, between)
+        trend = trend._replace(scores=trend.scores * unit, scale=trend.scale * unit**2)
     return RunVariation(
         variance=np.maximum(between - within, 0) / typical * unit**2,
         mean_square=between / typical * unit**2,
         dispersion=varying * _excess_chi_square(counts) / (df * typical),
-        drift=drift,
+        trend=trend,
         df=df,
     )
 
 
-def _drift(
+def _trend(
     times: np.ndarray, means: np.ndarray, least: np.ndarray, among: np.ndarray
-) -> Drift | None:
-    """A local level model by restricted likelihood, with one rate for the nodes that drift."""
-    if len(times) < _FEWEST_FOR_DRIFT:
+) -> Trend | None:
+    """A local level model by restricted likelihood, with one rate for the nodes that have a trend."""
+    if len(times) < _FEWEST_FOR_TREND:
         return None
     df, fits, likelihoods = len(times) - 1, [], []
     for rate in (0.0, *_RATES):
@@ -77,18 +77,18 @@ def _drift(
         scale = np.maximum(squares / df, np.maximum(least, 1e-30))
         volume = np.linalg.slogdet(covariance)[1] + np.log(inverse.sum())
         likelihoods.append(-(df * np.log(scale) + squares / scale + volume) / 2)
-        fits.append(Drift(rate, times, precision, scores, scale))
+        fits.append(Trend(rate, times, precision, scores, scale))
     gains = np.array(likelihoods) - likelihoods[0]
     pvalues = special.ndtr(-np.sqrt(2 * gains.max(axis=0)))
     # Where all nodes share one rate, their likelihoods add up.
     together = (
         2 * gains[:, among].sum(axis=1).max() / _NODES_PER_WITNESS > special.ndtri(_LEVEL) ** 2
     )
-    drifting = among if together else _alone(pvalues, among)
-    if not drifting.any():
+    trending = among if together else _alone(pvalues, among)
+    if not trending.any():
         return None
-    fit = fits[gains[:, drifting].sum(axis=1).argmax()]
-    return fit._replace(scores=fit.scores * drifting, scale=fit.scale * drifting)
+    fit = fits[gains[:, trending].sum(axis=1).argmax()]
+    return fit._replace(scores=fit.scores * trending, scale=fit.scale * trending)
 
 
 def variation_notes(screen: Screen) -> list[str]:
@@ -106,12 +106,12 @@ def variation_notes(screen: Screen) -> list[str]:
         f"{nodes[size.argmax()]!r}, by {size.max():.0%} of its standard deviation. Every test "
         "allows for this variation between runs."
     ]
-    if (drift := varied.drift) is not None:
-        path = drift.rate * np.minimum.outer(drift.times, drift.times) @ drift.scores
+    if (trend := varied.trend) is not None:
+        path = trend.rate * np.minimum.outer(trend.times, trend.times) @ trend.scores
         size = np.ptp(path, axis=0) / spread
         notes.append(
-            f"The apparatus drifts: most in {nodes[size.argmax()]!r}, by {size.max():.0%} of its "
-            "standard deviation over all runs. The drift was subtracted."
+            f"The apparatus has a trend over time: most in {nodes[size.argmax()]!r}, by {size.max():.0%} of its "
+            "standard deviation over all runs. The trend was subtracted."
         )
     return notes
 

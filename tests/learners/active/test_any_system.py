@@ -338,7 +338,7 @@ def test_apparatus_that_varies(kind):
         found = kd.uic(function, nodes=model.nodes)
         assert (found.arcs, found.feedback) == (model.arcs, ())
         assert "variation between runs" in found.notes[0]
-        assert kind != "trend" or "drifts" in found.notes[1]
+        assert kind != "trend" or "a trend" in found.notes[1]
 
 
 def test_a_long_run_follows_a_level_that_wanders():

@@ -15,7 +15,7 @@ _STEADY_GAP, _VARYING_GAP = 29, 4
 
 
 def with_controls(planned: Round, cache: ContrastCache, verdicts: Verdicts) -> list[Experiment]:
-    """The round, with controls spread through it so that they show any drift as well."""
+    """The round, with controls spread through it so that they show any trend as well."""
     log, experiments, nsamples = cache.log, planned.experiments(), planned.nsamples
     if log is None:
         return experiments

@@ -54,7 +54,7 @@ class Requests:
         fewest = min(self.cache.rows[regime] for regime in regimes)
         total = min(MORE_ROWS * fewest, most)
         for regime in regimes:
-            # Runs that lie side by side share their drift, so each regime gains as many.
+            # Runs that lie side by side share their trend, so each regime gains as many.
             planned.top_up(regime, total + planned.varies * (self.cache.rows[regime] - fewest))
 
     def can_repeat(self, number: int) -> bool:

@@ -58,7 +58,7 @@ def add_power(requests: Requests, verdicts: Verdicts) -> None:
     cache, nsamples = requests.cache, requests.round.nsamples
     direct = verdicts.are(Finding.DIRECT)
     # A discrete arc that is weak beside held nodes may only have been tried at poor levels.
-    # And chances that drift are no better known for a longer study.
+    # And chances that follow a trend are no better known for a longer study.
     alone = np.array([len(contrast.moved) == 1 for contrast in cache.contrasts], dtype=bool)
     discrete = cache.discrete[verdicts.source[direct]]
     excused = discrete & (requests.round.varies | ~alone[verdicts.contrast[direct]])

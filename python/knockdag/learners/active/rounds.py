@@ -33,7 +33,7 @@ class Round:
     def __init__(self, cache: ContrastCache, nsamples: int) -> None:
         self._cache, self.nsamples = cache, nsamples
         self._rows: dict[Regime, int] = {}
-        # Where runs vary, each `nsamples` costs an experiment, and time in which to drift.
+        # Where runs vary, each `nsamples` costs an experiment, and time for a trend to grow.
         self.varies = cache.screen.run_variance is not None
         self.most_discrete_rows = (MOST_ROWS if self.varies else _MOST_DISCRETE_ROWS) * nsamples
 
