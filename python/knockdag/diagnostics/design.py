@@ -16,6 +16,7 @@ from knockdag.screen import CONTROL, Regime, Screen
 from knockdag.screen.incidence import implies_control
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
+from knockdag.support.wording import counted, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +85,7 @@ class Design:
             lines.append(f"  and {hidden:,} more")
         lines += [f"Left out: {line}" for line in self.left_out]
         lines += [f"Note: {line}" for line in self.notes]
-        return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+        return "\n".join(map(printable, lines))
 
     def _moved(self, move: Move) -> str:
         if np.isnan(move.mean):
@@ -97,7 +98,7 @@ class Design:
 
 
 def _count(rows: float) -> str:
-    return "exact means" if np.isinf(rows) else f"{rows:,.0f} row{'s' * (rows != 1)}"
+    return "exact means" if np.isinf(rows) else counted(rows, "row")
 
 
 def describe(screen: Screen) -> Design:

@@ -11,9 +11,9 @@ from scipy.sparse import csr_matrix
 from knockdag.outputs.tables import plain
 from knockdag.results import Discovery
 from knockdag.results.nodes import node_frame
-from knockdag.results.wording import display_names
 from knockdag.support.checks import InputError, is_instance
 from knockdag.support.labels import listed
+from knockdag.support.wording import display_names
 
 
 def annotate(found: Discovery, adata: Any, key: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from knockdag.outputs.styles import LINES, NODE_FILL, SIGNS, TARGET_FILL, drawn_arcs, signs
 from knockdag.results import Discovery, Status
 from knockdag.results.nodes import targeted
-from knockdag.results.wording import display_names, printable
+from knockdag.support.wording import display_names, printable
 
 
 def graphml(found: Discovery) -> bytes:

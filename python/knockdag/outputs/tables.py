@@ -12,7 +12,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from knockdag.outputs.files import PathLike, check_destination, write_whole
-from knockdag.results.wording import joined
+from knockdag.support.wording import joined
 
 if TYPE_CHECKING:
     import pandas as pd

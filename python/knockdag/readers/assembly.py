@@ -20,6 +20,7 @@ from knockdag.screen import Moments, Screen
 from knockdag.screen.rows import dense_floats
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
+from knockdag.support.wording import counted
 
 _FIRST_ROWS = 500
 _NAMELESS = ("Unnamed: ", "__index_level_")  # What pandas calls the row numbers that it saved.
@@ -95,7 +96,7 @@ def _doubtful_columns(screen: Screen, constant_too: bool) -> list[Node]:
 
 def _lines_on_rows(grouping: Grouping) -> list[str]:
     counts = sorted(grouping.left_out.items())
-    return [f"{count:,} row{'s' * (count > 1)}: {reason}" for reason, count in counts if count]
+    return [f"{counted(count, 'row')}: {reason}" for reason, count in counts if count]
 
 
 def _lines_on_columns(reasons: dict[Node, str]) -> list[str]:

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from knockdag.results.pairs import PairTable, Status
 from knockdag.support.checks import one_of
-from knockdag.support.labels import Node
+from knockdag.support.labels import Node, listed
 
 
 class DroppedArcsWarning(UserWarning):
@@ -102,7 +102,6 @@ def _extension_order(
     return rank
 
 
-def _named(arcs: PairTable, nodes: Sequence[Node], mark: str, most: int = 10) -> str:
-    ends = zip(arcs.source[:most], arcs.target[:most], strict=True)
-    shown = ", ".join(f"{nodes[source]} {mark} {nodes[target]}" for source, target in ends)
-    return shown if len(arcs) <= most else f"{shown} and {len(arcs) - most:,} more"
+def _named(arcs: PairTable, nodes: Sequence[Node], mark: str) -> str:
+    ends = zip(arcs.source, arcs.target, strict=True)
+    return listed(ends, 10, lambda arc: f"{nodes[arc[0]]} {mark} {nodes[arc[1]]}")

@@ -12,12 +12,12 @@ import numpy as np
 from knockdag.results import views
 from knockdag.results.acyclic import acyclic_arcs
 from knockdag.results.pairs import OtherPairs, PairTable
-from knockdag.results.wording import joined
 from knockdag.screen import Screen
 from knockdag.support.causaldag import make_dag
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Arc, Node, NodeIndex
 from knockdag.support.resources import require_memory
+from knockdag.support.wording import joined
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
 from knockdag.results.contrasts import Change, Contrast, contrasts, held_set
-from knockdag.results.pairs import PairTable, Status
-from knockdag.results.wording import UNMEASURED_UNIT, in_words, number, printable, pvalue_text
+from knockdag.results.pairs import UNMEASURED_UNIT, PairTable, Status
 from knockdag.support.labels import Node
+from knockdag.support.wording import in_words, number, printable, pvalue_text
 
 if TYPE_CHECKING:
     import pandas as pd

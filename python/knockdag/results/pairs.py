@@ -13,6 +13,8 @@ from scipy.sparse import csr_array
 from knockdag.screen import Regime
 from knockdag.support.labels import Node
 
+UNMEASURED_UNIT = "an activation counts as one unit up, and any other intervention as one down"
+
 
 class Status(IntEnum):
     """How an arc is known, or that it was rejected. Users see the name in lower case."""

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from knockdag.results.pairs import PairTable, Status
-from knockdag.results.wording import (
-    UNMEASURED_UNIT,
+from knockdag.results.pairs import UNMEASURED_UNIT, PairTable, Status
+from knockdag.support.wording import (
     counted,
     display_names,
     in_words,

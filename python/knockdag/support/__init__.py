@@ -1,1 +1,1 @@
-"""What every layer shares: node labels, argument checks, resources and progress."""
+"""What every layer shares: node labels, argument checks, text, wording and resources."""

@@ -1,4 +1,7 @@
-"""The limits that Linux control groups put on this process, as in a container or a Slurm job."""
+"""The limits that Linux control groups put on this process, as in a container or a Slurm job.
+
+psutil knows none of them, and joblib only the quota of the topmost group.
+"""
 
 from __future__ import annotations
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Hashable, Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -40,11 +40,17 @@ def is_no_arc(header: list[str], cells: list[str]) -> bool:
     return dict(zip(header, cells, strict=False)).get("arc", "").casefold() in ("false", "0")
 
 
-def listed(items: Iterable[object], most: int = 8) -> str:
+def listed(items: Iterable[object], most: int = 8, show: Callable[[Any], str] = repr) -> str:
     """Labels for a message: the first few, then how many are left."""
     items = list(items)
-    shown = ", ".join(repr(item) for item in items[:most])
+    shown = ", ".join(map(show, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def hint(text: str, by_folded: Mapping[str, Node], names: Iterable[Node]) -> str:
+    """The remedy for text that is none of the names, which `by_folded` has in lower case."""
+    close = difflib.get_close_matches(text.casefold(), by_folded, n=1)
+    return f"did you mean {by_folded[close[0]]!r}?" if close else f"use one of {listed(names)}"
 
 
 class NodeIndex(dict[Node, int]):
@@ -77,9 +83,7 @@ class NodeIndex(dict[Node, int]):
 
     def __missing__(self, node: Node) -> int:
         by_text = {str(known).casefold(): known for known in self}
-        close = difflib.get_close_matches(str(node).casefold(), by_text, n=1)
-        hint = f"did you mean {by_text[close[0]]!r}?" if close else f"use one of {listed(self)}"
-        raise InputError(f"unknown node {plain(node)!r}; {hint}")
+        raise InputError(f"unknown node {plain(node)!r}; {hint(str(node), by_text, self)}")
 
     def chosen(self, nodes: Iterable[Node] | None, what: str) -> np.ndarray:
         """A mask of these nodes, or of all for None."""

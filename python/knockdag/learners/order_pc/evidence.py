@@ -11,8 +11,8 @@ from scipy import special
 from knockdag.learners.order_pc.observations import Observations
 from knockdag.learners.two_groups import TwoGroups
 from knockdag.results import PairTable, Status
-from knockdag.results.wording import in_words
 from knockdag.support.labels import Node
+from knockdag.support.wording import in_words
 
 _DEPENDENT, _UNTESTED, _COLLINEAR = range(3)
 _ARC_EVIDENCE = (

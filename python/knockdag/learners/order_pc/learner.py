@@ -12,12 +12,12 @@ from knockdag.learners.order_pc.evidence import Evidence
 from knockdag.learners.order_pc.observations import Observations
 from knockdag.learners.table import column_labels, read_table
 from knockdag.results import Discovery, PairTable, Status
-from knockdag.results.wording import counted
 from knockdag.support import causaldag
 from knockdag.support.checks import InputError, probability, whole_number
 from knockdag.support.labels import Node, NodeIndex, listed
 from knockdag.support.normal import z_for
 from knockdag.support.resources import progress_bar, thread_count
+from knockdag.support.wording import counted
 
 _DEFAULT_ALPHA = 0.05
 _MANY_CHANCE_PAIRS = 100

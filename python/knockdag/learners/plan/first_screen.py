@@ -10,10 +10,10 @@ import numpy as np
 
 from knockdag.learners.plan.pools import design_pools
 from knockdag.learners.plan.proposals import Experiment, Plan, control
-from knockdag.results.wording import counted, in_words
 from knockdag.screen import Regime
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, NodeIndex
+from knockdag.support.wording import counted, in_words
 
 
 def first_screen(

@@ -13,8 +13,8 @@ from knockdag.learners.plan.options import Cover
 from knockdag.learners.plan.proposals import Experiment, arrow, control
 from knockdag.learners.plan.questions import HAS_ARCS
 from knockdag.learners.plan.record import Places, Record
-from knockdag.results.wording import counted, in_words, joined
 from knockdag.support.labels import Arc, Node
+from knockdag.support.wording import counted, in_words, joined
 
 _ARCS_NAMED = 3
 _MOST_ADVISED_K = 4  # Few labs can combine more. One that does is advised of the next k alone.

@@ -17,10 +17,10 @@ from knockdag.effects import observed
 from knockdag.outputs.pictures.canvas import LITERAL, new_figure, shortened
 from knockdag.outputs.styles import FAINT, INK
 from knockdag.results import Discovery, Status
-from knockdag.results.wording import counted, display_names, joined, printable
 from knockdag.screen import CONTROL, Regime
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, NodeIndex
+from knockdag.support.wording import counted, display_names, joined, printable
 
 _MOST_SHOWN = 60
 _MOST_ASKED = 250

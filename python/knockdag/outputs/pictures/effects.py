@@ -15,9 +15,9 @@ from knockdag.effects import Effects
 from knockdag.effects.table import LEVEL
 from knockdag.outputs.pictures.canvas import LITERAL, new_figure, shortened
 from knockdag.outputs.styles import FAINT, INK
-from knockdag.results.wording import counted, printable
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
+from knockdag.support.wording import counted, printable
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_ASKED = 40, 60, 250
 _CELL = 0.17  # Inches.

@@ -16,10 +16,10 @@ from knockdag.outputs.styles import FAINT, INK, MUTED, NODE_FILL
 from knockdag.results import Discovery
 from knockdag.results.contrasts import Contrast, contrasts
 from knockdag.results.explanation import estimate, response, verdict
-from knockdag.results.wording import in_words, printable, pvalue_text
 from knockdag.screen import Moments, Screen
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node
+from knockdag.support.wording import in_words, printable, pvalue_text
 
 _ROW = 0.42  # The gap between the two regimes of a contrast; contrasts are 1.2 apart.
 _STEP = 1.2

@@ -9,7 +9,7 @@ from scipy import special
 
 from knockdag.outputs.pictures.canvas import LITERAL, new_figure, shortened
 from knockdag.outputs.styles import FAINT, INK, MUTED
-from knockdag.results.wording import counted, printable
+from knockdag.support.wording import counted, printable
 
 _POINTS = 150
 _MOST_NAMED = 40

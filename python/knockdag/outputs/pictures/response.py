@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from knockdag.outputs.pictures.canvas import LITERAL, shortened
 from knockdag.outputs.styles import FAINT, INK
 from knockdag.results import Discovery
-from knockdag.results.wording import printable
 from knockdag.support.labels import Node
+from knockdag.support.wording import printable
 
 if TYPE_CHECKING:
     import pandas as pd

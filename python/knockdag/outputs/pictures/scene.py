@@ -11,9 +11,9 @@ from knockdag.outputs.styles import drawn_arcs, signs
 from knockdag.results import Discovery, Status, compare
 from knockdag.results.nodes import targeted
 from knockdag.results.views import headline
-from knockdag.results.wording import counted, display_names
 from knockdag.support.checks import whole_number
 from knockdag.support.labels import Node, NodeIndex
+from knockdag.support.wording import counted, display_names
 
 _MOST_LONE_NODES = 8
 _ARCS_PER_NEIGHBOUR = 8

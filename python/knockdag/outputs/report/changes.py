@@ -12,7 +12,8 @@ from knockdag.effects import Effects
 from knockdag.effects.table import LEVEL
 from knockdag.outputs.report.parts import Column, Section, column, figure
 from knockdag.results import Discovery
-from knockdag.results.wording import (
+from knockdag.support.checks import InputError
+from knockdag.support.wording import (
     counted,
     display_names,
     in_words,
@@ -20,7 +21,6 @@ from knockdag.results.wording import (
     printable,
     pvalue_text,
 )
-from knockdag.support.checks import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -22,8 +22,8 @@ from knockdag.outputs.report.wiring import wiring
 from knockdag.outputs.tables import cell_text
 from knockdag.readers.record import RecordedScreen
 from knockdag.results import Discovery, views
-from knockdag.results.wording import counted, in_words
 from knockdag.screen import Screen
+from knockdag.support.wording import counted, in_words
 
 _FIRST_EXPERIMENTS = 5
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from knockdag.outputs.tables import cell_text
-from knockdag.results.wording import number, printable
+from knockdag.support.wording import number, printable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,9 +9,9 @@ import numpy as np
 from knockdag.diagnostics import check_controls
 from knockdag.outputs.report.parts import Section, columns, figure
 from knockdag.results import Discovery
-from knockdag.results.wording import counted, in_words
 from knockdag.support.checks import InputError
 from knockdag.support.resources import TooLargeError
+from knockdag.support.wording import counted, in_words
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ from knockdag.outputs.report.parts import Column, Section, bullets, column, figu
 from knockdag.outputs.styles import LINES, SIGNS, TARGET_FILL, signs
 from knockdag.results import Discovery, PairTable, Status, views
 from knockdag.results.nodes import targeted
-from knockdag.results.wording import counted, display_names, in_words
+from knockdag.support.wording import counted, display_names, in_words
 
 _MOST_DRAWN = 70
 _MOST_NAMED = 5

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import fnmatch
 import re
 import unicodedata
 from collections.abc import Iterable
 
 from knockdag.support.checks import InputError
-from knockdag.support.labels import Node, listed, plain, without_text_mark
+from knockdag.support.labels import Node, hint, listed, plain, without_text_mark
 
 _TIDY = re.compile(r"\w[!-~]*", re.ASCII)
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
@@ -66,6 +65,5 @@ class Names:
 
     def hint(self, text: str) -> str:
         """The remedy for text that is none of the names."""
-        if close := difflib.get_close_matches(text.casefold(), self._folded, n=1):
-            return f"did you mean {self._folded[close[0]][0]!r}?"
-        return f"use one of {listed(self.exact.values())}"
+        first = {folded: names[0] for folded, names in self._folded.items()}
+        return hint(text, first, self.exact.values())

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Sequence
 
 from knockdag.support.labels import Node
 
-UNMEASURED_UNIT = "an activation counts as one unit up, and any other intervention as one down"
-
 
 def printable(text: str) -> str:
     """The text with each control character spelled out, as no page or terminal can show one."""
