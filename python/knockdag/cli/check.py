@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import click
 
-from knockdag.cli.learning import inputs_of, read_and_describe
-from knockdag.cli.reading import FILE, reading_options
+from knockdag.cli.destinations import check_outputs
+from knockdag.cli.options import FILE, threads_option
+from knockdag.cli.reading import read_and_describe, reading_options
 
 
 @click.command("check")
@@ -23,8 +24,8 @@ from knockdag.cli.reading import FILE, reading_options
     "--fakes", type=click.IntRange(1), default=200, metavar="N", help="Fake targets; 200."
 )
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Of the splits; 0.")
-@click.option("--threads", type=click.IntRange(1), metavar="N", help="By default, all.")
-@click.option("-o", "--output", type=FILE, help="The table as .csv or .tsv.")
+@threads_option
+@click.option("-o", "--output", type=FILE, help="The table as .csv, .tsv or .parquet.")
 def command(
     data: tuple[Path, ...],
     test: Literal["means", "student", "distribution"],
@@ -43,12 +44,11 @@ def command(
       knockdag check cells.h5ad --targets gene --control non-targeting --batch replicate
     """
     from knockdag.diagnostics import check_controls
-    from knockdag.outputs import TABLE_SUFFIXES, check_destination, write_table
+    from knockdag.outputs import TABLE_SUFFIXES, write_table
 
+    check_outputs([output], TABLE_SUFFIXES, data, options)
     screen, design = read_and_describe(data, options)
-    if output:
-        inputs = [*inputs_of(data, options), *design.files]
-        check_destination(output, inputs=inputs, suffixes=TABLE_SUFFIXES)
+    check_outputs([output], TABLE_SUFFIXES, design.files, options)
     check = check_controls(screen, test=test, nfakes=fakes, seed=seed, threads=options["threads"])
     click.echo(f"\n{check}", err=True)
     write_table(check.to_frame(), output)

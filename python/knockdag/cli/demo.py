@@ -14,9 +14,9 @@ import click
 def command(k: int, seed: int, output: str) -> None:
     """Learn a simulated network, print the score and draw it."""
     from knockdag.learners.active import kric
-    from knockdag.outputs.files import check_destination, write_whole
+    from knockdag.outputs.files import check_destination
     from knockdag.outputs.formats import PICTURE_SUFFIXES
-    from knockdag.outputs.pictures.canvas import new_figure, picture_bytes
+    from knockdag.outputs.pictures.canvas import new_figure, write_picture
     from knockdag.results import compare
     from knockdag.systems import LinearModel, erdos_renyi
 
@@ -33,5 +33,5 @@ def command(k: int, seed: int, output: str) -> None:
     figure = new_figure(11.5, 4.9, managed=False, layout="none")
     found.plot_changes(ax=figure.add_axes((0.04, 0.1, 0.39, 0.76)))
     graph = found.plot(model, ax=figure.add_axes((0.475, 0.03, 0.425, 0.825)))
-    write_whole(path, picture_bytes(graph, path.suffix[1:].lower() or "png"))
+    write_picture(graph, path)
     click.echo(f"The picture is in {path}")

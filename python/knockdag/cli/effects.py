@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import click
 
-from knockdag.cli.learning import check_outputs, inputs_of
-from knockdag.cli.reading import FILE, options_as_flags, read, reading_options
+from knockdag.cli.destinations import check_outputs
+from knockdag.cli.options import FILE, options_as_flags, threads_option
+from knockdag.cli.reading import read, reading_options
 
 
 @click.command("effects")
@@ -22,7 +23,7 @@ from knockdag.cli.reading import FILE, options_as_flags, read, reading_options
 @click.option(
     "--qvalue", type=click.FloatRange(0, 1), metavar="Q", help="Only the rows up to this q-value."
 )
-@click.option("--threads", type=click.IntRange(1), metavar="N", help="By default, all.")
+@threads_option
 @click.option("--plot", type=FILE, help="Draw a heat map: .png, .svg or .pdf.")
 @click.option("-o", "--output", type=FILE, help="The table as .csv, .tsv or .parquet.")
 def command(
@@ -44,19 +45,15 @@ def command(
     from knockdag.outputs import TABLE_SUFFIXES, write_table
     from knockdag.readers.record import record_of
 
-    outputs, pictures = [output] if output else [], {"plot": options["plot"], "report": None}
-    check_outputs(outputs, TABLE_SUFFIXES, inputs_of(data, options), pictures)
+    check_outputs([output], TABLE_SUFFIXES, data, options)
     screen = read(data, options)
-    record = record_of(screen)
-    check_outputs(outputs, TABLE_SUFFIXES, list(record.files), pictures)
+    check_outputs([output], TABLE_SUFFIXES, record_of(screen).files, options)
     with options_as_flags(["by", "guide", "variables", "batch", "covariates", "transform"]):
         found = effects(screen, by=by, threads=options["threads"])
     click.echo(found.summary(), err=True)
     write_table(found.to_frame(qvalue), output)
     if path := options["plot"]:
-        from knockdag.outputs.files import write_whole
-        from knockdag.outputs.pictures.canvas import picture_bytes
+        from knockdag.outputs.pictures.canvas import write_picture
         from knockdag.outputs.pictures.effects import plot_effects
 
-        picture = picture_bytes(plot_effects(found, managed=False), path.suffix.lower()[1:])
-        write_whole(path.expanduser(), picture)
+        write_picture(plot_effects(found, managed=False), path.expanduser())

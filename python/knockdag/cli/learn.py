@@ -8,7 +8,9 @@ from typing import Any
 import click
 
 from knockdag.cli import learning
-from knockdag.cli.reading import FILE, reading_options
+from knockdag.cli.destinations import check_outputs
+from knockdag.cli.options import FILE
+from knockdag.cli.reading import read_and_describe, reading_options
 
 
 @click.command("learn")
@@ -31,8 +33,8 @@ def command(
 ) -> None:
     """Learn a graph from a recorded screen.
 
-    DATA is a CSV, TSV, Excel, Parquet or AnnData file, several of them, or a folder. Without -o,
-    the arcs go to standard output as CSV.
+    DATA is a table (CSV, TSV, Excel, Parquet, Feather), AnnData, MuData or Cell Ranger's output,
+    several of them, or a folder. Without -o, the arcs go to standard output as CSV.
 
     \b
       knockdag learn cells.h5ad --targets gene --control non-targeting -o arcs.csv
@@ -40,10 +42,9 @@ def command(
     """
     from knockdag.outputs import RESULT_SUFFIXES, write_report, write_result
 
-    inputs = learning.inputs_of(data, options)
-    learning.check_outputs(outputs, RESULT_SUFFIXES, inputs, options)
-    screen, design = learning.read_and_describe(data, options, in_full=dry_run)
-    learning.check_outputs(outputs, RESULT_SUFFIXES, list(design.files), options)
+    check_outputs(outputs, RESULT_SUFFIXES, data, options)
+    screen, design = read_and_describe(data, options, in_full=dry_run)
+    check_outputs(outputs, RESULT_SUFFIXES, design.files, options)
     if dry_run:
         return
     found = learning.learn(screen, options)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from knockdag.cli.reading import FILE, options_as_flags, read, together
+from knockdag.cli.options import FILE, options_as_flags, threads_option, together
 
 if TYPE_CHECKING:
-    from knockdag.diagnostics import Design
     from knockdag.results import Discovery
     from knockdag.screen import Screen
     from knockdag.support.labels import Node
@@ -34,40 +32,10 @@ learning_options = together(
         "--bootstrap", type=click.IntRange(0), metavar="N", help="Resamples, for stability."
     ),
     click.option("--seed", type=click.IntRange(0), metavar="N", help="The seed of the resamples."),
-    click.option("--threads", type=click.IntRange(1), metavar="N", help="By default, all."),
+    threads_option,
     click.option("--plot", type=FILE, help="Draw the graph: .png, .svg or .pdf."),
     click.option("--report", type=FILE, help="Write one HTML page with everything."),
 )
-
-
-def check_outputs(
-    outputs: Iterable[Path], suffixes: Iterable[str], inputs: list[Path], options: dict[str, Any]
-) -> None:
-    """Refuse a file that could not be written, before any work is spent on it."""
-    from knockdag.outputs import check_destination
-    from knockdag.outputs.formats import PICTURE_SUFFIXES
-
-    wanted = [(path, tuple(suffixes)) for path in outputs]
-    wanted += [(options["plot"], PICTURE_SUFFIXES), (options["report"], (".html", ".htm"))]
-    paths = [check_destination(path, inputs=inputs, suffixes=ends) for path, ends in wanted if path]
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise click.UsageError("two outputs have the same name; give each its own")
-
-
-def inputs_of(data: tuple[Path, ...], options: dict[str, Any]) -> list[Path]:
-    given = (value for name, value in options.items() if name not in ("plot", "report"))
-    return [*data, *(value for value in given if isinstance(value, Path))]
-
-
-def read_and_describe(
-    data: tuple[Path, ...], options: dict[str, Any], *, in_full: bool = False
-) -> tuple[Screen, Design]:
-    from knockdag.diagnostics import describe
-
-    screen = read(data, options)
-    design = describe(screen)
-    click.echo(design.to_text(None) if in_full else design, err=True)
-    return screen, design
 
 
 def learn(screen: Screen, options: dict[str, Any]) -> Discovery:

@@ -8,7 +8,9 @@ from typing import Any
 import click
 
 from knockdag.cli import learning
-from knockdag.cli.reading import FILE, list_option, options_as_flags, reading_options
+from knockdag.cli.destinations import check_outputs
+from knockdag.cli.options import FILE, list_option, options_as_flags
+from knockdag.cli.reading import read_and_describe, reading_options
 
 
 @click.command("plan")
@@ -47,12 +49,11 @@ def command(
     from knockdag.learners.plan.first_screen import first_screen
     from knockdag.outputs import TABLE_SUFFIXES, write_report, write_result, write_table
 
-    outputs, inputs = [output] if output else [], learning.inputs_of(data, options)
-    learning.check_outputs(outputs, TABLE_SUFFIXES, inputs, options)
+    check_outputs([output], TABLE_SUFFIXES, data, options)
     found = design = None
     if data or options["design"]:
-        screen, design = learning.read_and_describe(data, options)
-        learning.check_outputs(outputs, TABLE_SUFFIXES, list(design.files), options)
+        screen, design = read_and_describe(data, options)
+        check_outputs([output], TABLE_SUFFIXES, design.files, options)
         nodes: list[Any] = [*screen.nodes, *screen.unmeasured]
     elif not (nodes := _names("variables", options)):
         raise click.UsageError("give DATA, or for a first screen the nodes with --variables")

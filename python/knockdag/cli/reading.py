@@ -1,45 +1,19 @@
-"""The options that say how to read a screen, which `learn` and `plan` share."""
+"""The options that say how to read a screen, and the reading."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import re
 import warnings
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from knockdag.cli.options import FILE, list_option, options_as_flags, together
+
 if TYPE_CHECKING:
+    from knockdag.diagnostics import Design
     from knockdag.screen import Screen
-
-Decorator = Callable[[Callable[..., None]], Callable[..., None]]
-
-FILE = click.Path(path_type=Path)
-
-# Where an option of Python is not spelled as it is here.
-_FLAGS = {"aliases": "--alias", "nodes": "--names"}
-
-
-def together(*options: Decorator) -> Decorator:
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
-def list_option(*flags: str, metavar: str, help: str) -> Decorator:
-    """An option that may be repeated, or hold several names with commas between them."""
-
-    def split(context: object, parameter: object, values: tuple[str, ...]) -> list[str] | None:
-        return [name for value in values for name in re.split(r",(?! )", value)] or None
-
-    return click.option(*flags, metavar=f"{metavar},...", multiple=True, callback=split, help=help)
-
 
 reading_options = together(
     click.argument("data", nargs=-1, type=FILE),
@@ -112,18 +86,15 @@ def read(data: tuple[Path, ...], options: dict[str, Any]) -> Screen:
         )
 
 
-@contextlib.contextmanager
-def options_as_flags(names: list[str]) -> Iterator[None]:
-    """Spell the options in an error as the command line does."""
-    from knockdag.support.checks import InputError
+def read_and_describe(
+    data: tuple[Path, ...], options: dict[str, Any], *, in_full: bool = False
+) -> tuple[Screen, Design]:
+    from knockdag.diagnostics import describe
 
-    try:
-        yield
-    except (InputError, MemoryError) as error:
-        option = re.compile(rf"(?<![\w'])({'|'.join(names)})=(?=[ ,;)']|$)")
-        message = option.sub(lambda found: _FLAGS.get(found[1], f"--{found[1]}"), str(error))
-        message = re.sub(r"(--\w+)''", r"\1 ''", message)
-        raise click.ClickException(" ".join(message.split("\n")) or "out of memory") from error
+    screen = read(data, options)
+    design = describe(screen)
+    click.echo(design.to_text(None) if in_full else design, err=True)
+    return screen, design
 
 
 def _alias(text: str) -> tuple[str, list[str]]:

@@ -38,8 +38,7 @@ def command(folder: Path, graphs: int, draws: int, seed: int, kind: str) -> None
 
     from knockdag import systems, theory
     from knockdag.outputs import check_destination, write_table
-    from knockdag.outputs.files import write_whole
-    from knockdag.outputs.pictures.canvas import picture_bytes
+    from knockdag.outputs.pictures.canvas import write_picture
     from knockdag.theory import figures
 
     folder = folder.expanduser()
@@ -58,6 +57,6 @@ def command(folder: Path, graphs: int, draws: int, seed: int, kind: str) -> None
         figures.volume_figure(volumes, _VOLUME_NODES, _VOLUME_ARCS),
     )
     for path, axes in zip(picture_paths, pictures, strict=True):
-        write_whole(path, picture_bytes(axes, kind))
+        write_picture(axes, path)
     write_table(study.round(4))
     click.echo(f"Wrote {', '.join(names)} to {folder}", err=True)

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-_FILE = click.Path(path_type=Path)
+from knockdag.cli.options import FILE, threads_option
 
 
 @click.command("run", context_settings={"show_default": True})
-@click.argument("model", type=_FILE)
+@click.argument("model", type=FILE)
 @click.option("-k", type=click.IntRange(1), default=3, help="The most nodes to set at once.")
 @click.option("--nsamples", type=click.IntRange(1), default=1000, help="Rows for each experiment.")
 @click.option(
@@ -36,12 +36,12 @@ _FILE = click.Path(path_type=Path)
     help="The chance of any false direct arc.",
 )
 @click.option("--max-experiments", type=click.IntRange(0), help="Stop after this many.")
-@click.option("--threads", type=click.IntRange(1), help="By default, all.")
+@threads_option
 @click.option(
     "-o",
     "--output",
     "outputs",
-    type=_FILE,
+    type=FILE,
     multiple=True,
     help="The arcs (.csv, .tsv), the graph (.graphml, .dot), its picture (.png, .svg, .pdf) or "
     "the report (.html); may be repeated.",
@@ -61,10 +61,10 @@ def command(model: Path, outputs: tuple[Path, ...], **options: Any) -> None:
     from knockdag.outputs import RESULT_SUFFIXES, check_destination, write_result
     from knockdag.results import compare
     from knockdag.systems import LinearModel, load_model
+    from knockdag.systems.files import node_list_of
 
-    inputs = [model, model.with_name(model.name.replace(".edges.", ".nodes."))]
     for path in outputs:
-        check_destination(path, inputs=inputs, suffixes=RESULT_SUFFIXES)
+        check_destination(path, inputs=[model, node_list_of(model)], suffixes=RESULT_SUFFIXES)
     system = load_model(model, seed=options["seed"])
     given = {name: value for name, value in options.items() if value is not None}
     found = kric(system, keep_rows=None if options["test"] == "distribution" else False, **given)

@@ -9,8 +9,6 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TypeAlias
 
-from knockdag.readers.record import RecordedScreen
-from knockdag.results import Discovery
 from knockdag.support.checks import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -38,17 +36,12 @@ def check_destination(
     return path
 
 
-def files_behind(found: Discovery) -> tuple[Path, ...]:
-    """The files that the result was learned from."""
-    return found.screen.record.files if isinstance(found.screen, RecordedScreen) else ()
-
-
 def write_whole(path: Path, content: bytes) -> None:
     """Put `content` at a checked path. If that fails, what was there stays."""
     if _is_stream(path):
         path.write_bytes(content)
         return
-    final = path.resolve()  # A link stays a link.
+    final = path.resolve()  # A symlink stays one.
     draft = final.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with draft.open("xb") as file:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from knockdag.outputs.files import PathLike, check_destination, files_behind, write_whole
+from knockdag.outputs.files import PathLike, check_destination, write_whole
 from knockdag.outputs.graph_files import dot, graphml
 from knockdag.outputs.report import write_report
 from knockdag.outputs.tables import TABLE_SUFFIXES, write_table
+from knockdag.readers.record import record_of
 from knockdag.results import Discovery
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
@@ -30,16 +31,15 @@ def write_result(
     if path is None:
         return write_table(found.to_frame())
     path = check_destination(path, inputs=inputs, suffixes=RESULT_SUFFIXES)
-    check_destination(path, inputs=files_behind(found))
+    check_destination(path, inputs=record_of(found.screen).files)
     suffix = path.suffix.lower()
     if suffix in _GRAPH_FORMATS:
         write_whole(path, _GRAPH_FORMATS[suffix](found))
     elif suffix in PICTURE_SUFFIXES:
-        from knockdag.outputs.pictures.canvas import picture_bytes
+        from knockdag.outputs.pictures.canvas import write_picture
         from knockdag.outputs.pictures.graph import plot_graph
 
-        axes = plot_graph(found, truth=truth, managed=False)
-        write_whole(path, picture_bytes(axes, suffix[1:]))
+        write_picture(plot_graph(found, truth=truth, managed=False), path)
     elif suffix == ".html":
         write_report(found, path, truth=truth)
     else:

@@ -19,7 +19,7 @@ from knockdag.screen import Covariate, Factor
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
 
-ROLES = ("targets", "setting", "batch", "guide")
+ROW_OPTIONS = ("targets", "setting", "batch", "guide")  # Those with an entry for each row.
 
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _FLAGS |= {"1.0": True, "1,0": True, "0.0": False, "0,0": False}
@@ -48,12 +48,16 @@ class Annotations:
                     "sample sheet, as for a table with a row for each gene, give it as design="
                 )
             self._named = {"targets": [table.calls]} if reading.targets is None else {}
-        given = {role: getattr(reading, role) for role in ROLES if role not in source.given}
+        given = {
+            option: getattr(reading, option) for option in ROW_OPTIONS if option not in source.given
+        }
         if reading.diagonal and table.names.find(text_of(given.get("targets"))) is None:
             given.pop("targets", None)
-        for role, value in given.items():
-            if value is not False and _names_columns(value, table, role):
-                self._named[role] = [table.column(name, f"the {role}") for name in as_list(value)]
+        for option, value in given.items():
+            if value is not False and _names_columns(value, table, option):
+                self._named[option] = [
+                    table.column(name, f"the {option}") for name in as_list(value)
+                ]
         named = [name for names in self._named.values() for name in names]
         self._covariates, self._covariate_values = covariates_given(table, reading)
         self.columns = list(dict.fromkeys([*named, *self._indicators, *self._covariates]))
@@ -65,7 +69,7 @@ class Annotations:
 
     def read(self, contents: Contents, nodes: Sequence[Node]) -> Coded:
         """A (targets, setting, batch) tuple for each row; the last two are tuples of cells."""
-        extras = [self._cells(role, contents) for role in ("setting", "batch")]
+        extras = [self._cells(option, contents) for option in ("setting", "batch")]
         return combined([self._targets(contents, nodes), *extras])
 
     def guides(self, contents: Contents, labels: Coded) -> Factor:
@@ -88,15 +92,15 @@ class Annotations:
             self._per_row("covariates", Coded(codes, []), contents.nrows)
         return found
 
-    def _cells(self, role: str, contents: Contents) -> Coded:
-        if role in self._source.given:
-            return constant(tuple(self._source.given[role]), contents.nrows)
-        if role in self._named:
-            return combined([coded(contents.annotations[name]) for name in self._named[role]])
-        if (value := getattr(self._reading, role)) is None or value is False:
+    def _cells(self, option: str, contents: Contents) -> Coded:
+        if option in self._source.given:
+            return constant(tuple(self._source.given[option]), contents.nrows)
+        if option in self._named:
+            return combined([coded(contents.annotations[name]) for name in self._named[option]])
+        if (value := getattr(self._reading, option)) is None or value is False:
             return constant((), contents.nrows)
-        cells = self._aligned(coded(value := _computed(value)), value, contents, role)
-        return combined([self._per_row(role, cells, contents.nrows)])
+        cells = self._aligned(coded(value := _computed(value)), value, contents, option)
+        return combined([self._per_row(option, cells, contents.nrows)])
 
     def _targets(self, contents: Contents, nodes: Sequence[Node]) -> Coded:
         table, targets = self._source.table, self._reading.targets
@@ -122,19 +126,19 @@ class Annotations:
         found = self._aligned(found, targets, contents, "targets")
         return self._per_row("targets", found, contents.nrows)
 
-    def _aligned(self, column: Any, given: Any, contents: Contents, role: str) -> Any:
+    def _aligned(self, column: Any, given: Any, contents: Contents, option: str) -> Any:
         """A column in the order of the table's rows, if it was `given` with an index to them."""
         if not self._keys or not has_index(given):
             return column
         from knockdag.readers.keys import rows_by_index, taken
 
-        rows = rows_by_index(given.index, f"{role}=", self._source.table, contents, self._keys)
+        rows = rows_by_index(given.index, f"{option}=", self._source.table, contents, self._keys)
         return column if rows is None else taken(column, rows)
 
-    def _per_row(self, role: str, column: Coded, nrows: int) -> Coded:
+    def _per_row(self, option: str, column: Coded, nrows: int) -> Coded:
         if len(column.codes) != nrows:
             raise InputError(
-                f"{role}= has {len(column.codes):,} entries for the {nrows:,} rows of "
+                f"{option}= has {len(column.codes):,} entries for the {nrows:,} rows of "
                 f"{self._source.table.name}; give one for each row, or the name of a column"
             )
         return column
@@ -180,14 +184,16 @@ def _refuse_repeated_indicators(table: Table) -> None:
         )
 
 
-def _names_columns(value: Any, table: Table, role: str) -> bool:
+def _names_columns(value: Any, table: Table, option: str) -> bool:
     if value is None:
         return False
     if isinstance(value, Mapping | set | frozenset):
-        raise InputError(f"{role}= is a {type(value).__name__}; give a list with each row's {role}")
+        raise InputError(
+            f"{option}= is a {type(value).__name__}; give a list with each row's {option}"
+        )
     if isinstance(value, str) or not (isinstance(value, Iterable) or hasattr(value, "shape")):
         return True
-    several = role != "targets" and isinstance(value, list | tuple) and len(value) <= 8
+    several = option != "targets" and isinstance(value, list | tuple) and len(value) <= 8
     if not several or not all(isinstance(name, str) for name in value):
         return False
     return len(value) == 1 or any(table.names.find(name) is not None for name in value)

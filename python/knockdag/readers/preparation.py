@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from knockdag.readers.annotations import ROLES, Annotations
+from knockdag.readers.annotations import ROW_OPTIONS, Annotations
 from knockdag.readers.labels import fold, names_in
 from knockdag.readers.lists import read_library, read_names
 from knockdag.readers.options import Reading, as_list
@@ -56,16 +56,16 @@ def _with_sheet(reading: Reading) -> Reading:
 
 def _with_lazy_columns(data: Any, reading: Reading) -> tuple[Any, Reading]:
     """As columns of a Dask frame, labels are computed with the values, and so in their order."""
-    given = {role: getattr(reading, role) for role in ROLES}
+    given = {option: getattr(reading, option) for option in ROW_OPTIONS}
     lazy = {
-        role: cells
-        for role, cells in given.items()
+        option: cells
+        for option, cells in given.items()
         if is_dask(cells) and hasattr(cells, "to_frame")
     }
     if not (lazy and is_dask(data) and hasattr(data, "assign")):
         return data, reading
-    names: dict[str, Any] = {role: f"{role}=" for role in lazy}
-    data = data.assign(**{names[role]: cells for role, cells in lazy.items()})
+    names: dict[str, Any] = {option: f"{option}=" for option in lazy}
+    data = data.assign(**{names[option]: cells for option, cells in lazy.items()})
     return data, dataclasses.replace(reading, **names)
 
 

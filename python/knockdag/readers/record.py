@@ -25,5 +25,5 @@ class RecordedScreen(Screen):
     record = Record()
 
 
-def record_of(screen: Screen) -> Record:
+def record_of(screen: Screen | None) -> Record:
     return screen.record if isinstance(screen, RecordedScreen) else Record()

@@ -218,16 +218,16 @@ def _from_design(data: Any, sheet: Sheet, reading: Reading) -> tuple[list[Source
             f"{design.name} has the columns {listed(columns)}; a design table needs one called "
             "'file', and one called 'target' or named by targets="
         )
-    roles = {"targets": labels}
-    for role in ("setting", "batch"):
-        found = [design.names.find(text_of(name)) for name in as_list(getattr(reading, role))]
+    options = {"targets": labels}
+    for option in ("setting", "batch"):
+        found = [design.names.find(text_of(name)) for name in as_list(getattr(reading, option))]
         if found and None not in found:
-            roles[role] = found
+            options[option] = found
     available = _available_files(data, reading)
     paths = [_locate(text_of(name), available, design.name) for name in cells[files[0]]]
     sources, left_out = [], []
     for row, (path, name) in enumerate(zip(paths, _condition_names(paths), strict=True)):
-        given = {role: [cells[name][row] for name in names] for role, names in roles.items()}
+        given = {option: [cells[name][row] for name in names] for option, names in options.items()}
         label = given["targets"][0]
         unlabelled = label is None or label == ""
         others = [cells[name][row] for name in columns if unlabelled and name in design.others]

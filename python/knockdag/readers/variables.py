@@ -109,7 +109,7 @@ def wants_targets(reading: Reading) -> bool:
     return isinstance(reading.variables, str) and reading.variables == "targets"
 
 
-def select(table: Table, names: Iterable[Any], role: str, others: bool = False) -> list[Node]:
+def select(table: Table, names: Iterable[Any], option: str, others: bool = False) -> list[Node]:
     """The columns with these names, in which `*` stands for any text."""
     kinds = [[*table.numeric, *table.others]] if others else [table.numeric, table.text]
     known = {column for kind in kinds for column in kind}
@@ -120,11 +120,11 @@ def select(table: Table, names: Iterable[Any], role: str, others: bool = False) 
             chosen.append(name)
         elif "*" in str(name) and (fits := next(filter(None, fitting), None)):
             chosen += fits
-        elif (column := table.column(name, role)) in known:
+        elif (column := table.column(name, option)) in known:
             chosen.append(column)
         else:
             raise InputError(
-                f"{table.name}: the column {column!r} holds no measurements; drop it from {role}"
+                f"{table.name}: the column {column!r} holds no measurements; drop it from {option}"
             )
     return list(dict.fromkeys(chosen))
 

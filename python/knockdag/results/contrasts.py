@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
 from knockdag.changes import compare_regimes
+from knockdag.changes.compare import two_sided
 from knockdag.contrasts import find_contrasts
 from knockdag.results.pairs import PairTable
 from knockdag.screen import Regime, Screen
@@ -83,7 +83,7 @@ def contrasts(found: Discovery, entry: PairTable) -> list[Contrast]:
 
     def change(row: int, node: Node) -> Change:
         at = row, screen.index[node]
-        tails = (math.erfc(abs(z[at]) / math.sqrt(2)) for z in (changes.z, changes.shape_z))
+        tails = (float(two_sided(z[at])) for z in (changes.z, changes.shape_z))
         return Change(float(changes.difference[at]), float(changes.stderr[at]), *tails)
 
     seen = [

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from knockdag.changes import ChangeTest
+    from knockdag.effects import Effects
     from knockdag.outputs.files import PathLike
     from knockdag.systems import LinearModel
 
@@ -85,7 +86,7 @@ class Discovery:
     model: LinearModel | None = None  # The fitted equations, where the learner has them.
     equations: Predictor | None = None  # The same with their loops and programs.
     mechanisms: Mechanisms | None = None  # In place of `equations`, unless all are linear.
-    effects: Any = None  # What each perturbation changed.
+    effects: Effects | None = None  # What each perturbation changed.
     perturbations: pd.DataFrame | None = None  # A row for each guide or regime.
     programs: pd.DataFrame | None = None  # Responses that many perturbations share.
 

@@ -36,7 +36,7 @@ def headline(found: Discovery) -> str:
 
 
 def remarks(found: Discovery) -> list[str]:
-    """The count of each status, then all that the reader should know before trusting the arcs."""
+    """The count of each status, then all that the reader should know before using the arcs."""
     counts = np.bincount(found.pairs.status[found.pairs.selected], minlength=len(Status))
     kinds = [
         f"{counts[status]:,} {status.name.lower()}"

@@ -62,7 +62,7 @@ def load_model(path: str | os.PathLike[str], *, seed: Seed = 0) -> LinearModel |
         weights = read_arc_list(text)
         ends = {str(node) for arc in weights for node in arc}
         options: dict[str, Any] = {}
-        sibling = path.with_name(re.sub(r"\.edges(?=\.\w+$)", ".nodes", path.name))
+        sibling = node_list_of(path)
         if sibling != path and sibling.exists():
             reading = sibling
             options = read_node_list(_text_of(sibling))
@@ -79,6 +79,11 @@ def load_model(path: str | os.PathLike[str], *, seed: Seed = 0) -> LinearModel |
         return LinearModel.from_arcs(weights, **{"nodes": structure.nodes, **options})
     except InputError as error:
         raise InputError(f"{reading}: {error}") from None
+
+
+def node_list_of(path: Path) -> Path:
+    """NAME.nodes.csv for NAME.edges.csv, and for any other name the path itself."""
+    return path.with_name(re.sub(r"\.edges(?=\.\w+$)", ".nodes", path.name))
 
 
 def _text_of(path: Path) -> str:

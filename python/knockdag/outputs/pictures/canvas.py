@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import io
+from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from knockdag.outputs.files import write_whole
+from knockdag.support.wording import printable
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _PICTURE_DPI = 200
@@ -23,9 +27,10 @@ def new_figure(width: float, height: float, *, managed: bool = True, **options: 
     return pyplot.figure(figsize=(width, height), facecolor="white", **options)
 
 
-def shortened(name: str, most: int = 32) -> str:
-    """A long name without its middle; names often differ only at their ends."""
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+def label(name: object, most: int = 32) -> str:
+    """A name as printable text. A long one loses its middle, as names often differ at the ends."""
+    text = printable(str(name))
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def picture_bytes(axes: Axes, kind: str) -> bytes:
@@ -38,3 +43,8 @@ def picture_bytes(axes: Axes, kind: str) -> bytes:
         undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
         figure.savefig(content, format=kind, dpi=dpi, metadata=undated)
     return content.getvalue()
+
+
+def write_picture(axes: Axes, path: Path) -> None:
+    """Write the whole figure to a checked path, in the format of its suffix."""
+    write_whole(path, picture_bytes(axes, path.suffix[1:].lower() or "png"))

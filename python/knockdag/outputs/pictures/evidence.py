@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from knockdag.changes.categories import histograms
-from knockdag.outputs.pictures.canvas import LITERAL, new_figure, shortened
-from knockdag.outputs.pictures.response import draw_response, label
+from knockdag.outputs.pictures.canvas import LITERAL, label, new_figure
+from knockdag.outputs.pictures.response import draw_response
 from knockdag.outputs.styles import FAINT, INK, MUTED, NODE_FILL
 from knockdag.results import Discovery
 from knockdag.results.contrasts import Contrast, contrasts
@@ -85,7 +85,7 @@ def _draw_levels(ax: Axes, screen: Screen, seen: list[Contrast], target: Node) -
                 _draw_means(ax, centre, moments, filled=side > 0)
             rows = "" if screen.exact else f"  (n = {moments.count.sum():,.0f})"
             ticks.append(centre)
-            labels.append(shortened(printable(repr(regime)), 44) + rows)
+            labels.append(label(repr(regime), 44) + rows)
     ax.set_yticks(ticks, labels, **LITERAL)
 
 
@@ -114,7 +114,7 @@ def _draw_changes(ax: Axes, seen: list[Contrast], exact: bool, named: bool) -> N
         size = 0 if exact and change.pvalue > 0.5 else change.difference
         error = None if named else 2 * change.stderr
         ax.errorbar(size, _STEP * row, xerr=error, fmt="D", ms=4.5, lw=1.6, color=INK)
-        held = shortened(in_words(sorted(contrast.held, key=str))) or "nothing"
+        held = label(in_words(sorted(contrast.held, key=str))) or "nothing"
         test = f"\np-value {pvalue_text(change.pvalue) or 'unknown'}"
         labels.append(f"{held} held{'' if exact else test}")
     ax.margins(x=0.12)

@@ -15,9 +15,9 @@ from matplotlib.path import Path
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-from knockdag.outputs.pictures.canvas import LITERAL, new_figure, shortened
+from knockdag.outputs.pictures.canvas import LITERAL, label, new_figure
 from knockdag.outputs.pictures.layout import NODE_HEIGHT, Route, layered
-from knockdag.outputs.pictures.scene import Link, Scene, scene_of
+from knockdag.outputs.pictures.scene import Arrow, Scene, scene_of
 from knockdag.outputs.styles import INK, LINES, MUTED, NODE_FILL, SIGNS, TARGET_FILL
 from knockdag.results import Discovery, Status
 from knockdag.support.labels import Node
@@ -51,9 +51,11 @@ def plot_graph(
     managed: bool = True,
 ) -> Axes:
     scene = scene_of(found, truth, node, steps, max_arcs)
-    labels = {place: shortened(name) for place, name in scene.names.items()}
+    labels = {place: label(name) for place, name in scene.names.items()}
     widths = {place: max(_text_width(text, _FONT_SIZE) + 13, 26) for place, text in labels.items()}
-    ends = [(link.source, link.target, link.status != Status.UNDIRECTED) for link in scene.links]
+    ends = [
+        (arrow.source, arrow.target, arrow.status != Status.UNDIRECTED) for arrow in scene.arrows
+    ]
     layout = layered(widths, ends, np.array((4, 3) if ax is None else ax.bbox.size))
     size = layout.size + 8
     keys = _legend_keys(scene)
@@ -66,8 +68,8 @@ def plot_graph(
     ax.set_ylim(layout.size[1] / 2 - span[1] / 2, layout.size[1] / 2 + span[1] / 2)
     ax.set_aspect("equal")
     ax.set_axis_off()
-    for link, route in zip(scene.links, layout.routes, strict=True):
-        _draw_link(ax, link, route, scale)
+    for arrow, route in zip(scene.arrows, layout.routes, strict=True):
+        _draw_arrow(ax, arrow, route, scale)
     for place, centre in layout.centres.items():
         _draw_node(ax, scene, place, labels[place], centre, widths[place], scale)
     _draw_titles(ax, scene)
@@ -106,7 +108,7 @@ def _draw_titles(ax: Axes, scene: Scene) -> None:
 
 
 def _draw_node(
-    ax: Axes, scene: Scene, place: int, label: str, centre: np.ndarray, width: float, scale: float
+    ax: Axes, scene: Scene, place: int, name: str, centre: np.ndarray, width: float, scale: float
 ) -> None:
     focus, unmeasured = place == scene.focus, place in scene.unmeasured
     marked = place in scene.targeted
@@ -123,7 +125,7 @@ def _draw_node(
     text = _Label(
         centre[0],
         centre[1],
-        label,
+        name,
         color="white" if focus else INK,
         ha="center",
         va="center_baseline",
@@ -134,9 +136,9 @@ def _draw_node(
         ax.add_artist(artist)
 
 
-def _draw_link(ax: Axes, link: Link, route: Route, scale: float) -> None:
-    curve, missed = route.curve, link.status == Status.ABSENT
-    sign = SIGNS[link.sign]
+def _draw_arrow(ax: Axes, arrow: Arrow, route: Route, scale: float) -> None:
+    curve, missed = route.curve, arrow.status == Status.ABSENT
+    sign = SIGNS[arrow.sign]
     head = None
     path = Path(curve, [Path.MOVETO] + [Path.CURVE4] * (len(curve) - 1))
     if route.tip is not None:
@@ -155,14 +157,14 @@ def _draw_link(ax: Axes, link: Link, route: Route, scale: float) -> None:
             across *= 4.2 if missed else 2.7
             head = [route.tip, curve[-1] + across, curve[-1] - across]
     colour, parts = sign.colour, list[Patch]()
-    if link.error:
-        band, width = _BANDS[link.error]
+    if arrow.error:
+        band, width = _BANDS[arrow.error]
         parts.append(PathPatch(path, fill=False, color=band, linewidth=width * scale, zorder=1))
         colour = band if missed else colour
     if not missed:
         style: dict[str, Any] = {
             "linewidth": _LINE_WIDTH * scale,
-            "linestyle": _dashes(link.status),
+            "linestyle": _dashes(arrow.status),
         }
         parts.append(PathPatch(path, fill=False, color=colour, zorder=2, **style))
     if head is not None:
@@ -171,7 +173,7 @@ def _draw_link(ax: Axes, link: Link, route: Route, scale: float) -> None:
             Polygon(head, facecolor=fill, edgecolor=colour, linewidth=0.7 * scale, zorder=3)
         )
     for number, part in enumerate(parts):
-        part.set(in_layout=False, gid=f"arc-{link.source}-{link.target}-{number}")
+        part.set(in_layout=False, gid=f"arc-{arrow.source}-{arrow.target}-{number}")
         ax.add_artist(part)
 
 
@@ -181,14 +183,14 @@ def _dashes(status: Status) -> Any:
 
 def _legend_keys(scene: Scene) -> list[Artist]:
     """A key for each style that the picture uses."""
-    found = [link for link in scene.links if link.status != Status.ABSENT]
+    found = [arrow for arrow in scene.arrows if arrow.status != Status.ABSENT]
     keys: list[Artist] = [
         Line2D([], [], color=INK, lw=_LINE_WIDTH, ls=_dashes(status), label=status.name.lower())
         for status in LINES
-        if any(link.status == status for link in found)
+        if any(arrow.status == status for arrow in found)
     ]
     for value, sign in SIGNS.items():
-        if any(link.sign == value for link in found):
+        if any(arrow.sign == value for arrow in found):
             key = Line2D([], [], color=sign.colour, lw=_LINE_WIDTH, label=sign.name, markersize=6)
             key.set(
                 marker="|" if sign.head == "tee" else ">", markeredgewidth=1.8 if value < 0 else 0.8
@@ -196,7 +198,7 @@ def _legend_keys(scene: Scene) -> list[Artist]:
             key.set(markerfacecolor="white" if sign.head == "empty" else sign.colour)
             keys.append(key)
     for error, (colour, width) in _BANDS.items():
-        if any(link.error == error for link in scene.links):
+        if any(arrow.error == error for arrow in scene.arrows):
             keys.append(Line2D([], [], color=colour, lw=width, solid_capstyle="butt", label=error))
     if scene.targeted:
         keys.append(Patch(fc=TARGET_FILL, ec=INK, lw=1.5, label="targeted"))

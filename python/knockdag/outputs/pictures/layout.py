@@ -28,37 +28,37 @@ class Layout(NamedTuple):
 
 
 def layered(
-    widths: Mapping[int, float], links: Sequence[tuple[int, int, bool]], page: np.ndarray
+    widths: Mapping[int, float], arcs: Sequence[tuple[int, int, bool]], page: np.ndarray
 ) -> Layout:
-    """Lay out nodes and (source, target, has a head) links, down or across: as best fits `page`."""
+    """Lay out nodes and (source, target, has a head) arcs, down or across: as best fits `page`."""
     with _GRAPHVIZ:
-        tried = {way: _layout(widths, links, rankdir=way) for way in ("TB", "LR")}
+        tried = {way: _layout(widths, arcs, rankdir=way) for way in ("TB", "LR")}
         way, best = min(tried.items(), key=lambda item: (item[1].size / page).max())
         if best.size.max() < _CROWDED:
             return best
         # Spreading the nodes over the page's spare room keeps arcs and their heads apart.
         ratio = best.size[1] / best.size[0]
         wanted = np.clip(page[1] / page[0], ratio / _MOST_STRETCH, ratio * _MOST_STRETCH)
-        return _layout(widths, links, rankdir=way, ratio=float(wanted))
+        return _layout(widths, arcs, rankdir=way, ratio=float(wanted))
 
 
 def _layout(
-    widths: Mapping[int, float], links: Sequence[tuple[int, int, bool]], **options: object
+    widths: Mapping[int, float], arcs: Sequence[tuple[int, int, bool]], **options: object
 ) -> Layout:
     graph = pygraphviz.AGraph(directed=True, strict=False, **options)
-    crowding = min(len(links) / 250, 0.5)
+    crowding = min(len(arcs) / 250, 0.5)
     graph.graph_attr.update(nodesep=0.14, ranksep=0.4 + crowding, nslimit=50, mclimit=2)
     graph.node_attr.update(shape="box", style="rounded", fixedsize="true", label="")
     graph.edge_attr.update(arrowsize=0.7)
     for node, width in widths.items():
         graph.add_node(node, width=width / 72, height=NODE_HEIGHT / 72)
-    for key, (source, target, headed) in enumerate(links):
+    for key, (source, target, headed) in enumerate(arcs):
         graph.add_edge(source, target, key=key, dir="forward" if headed else "none")
     graph.layout("dot")
     box = _points(graph.graph_attr["bb"]).reshape(2, 2)
     centres = {node: _points(graph.get_node(node).attr["pos"])[0] - box[0] for node in widths}
     routes = []
-    for key, (source, target, headed) in enumerate(links):
+    for key, (source, target, headed) in enumerate(arcs):
         spline = graph.get_edge(source, target, key=key).attr["pos"]
         if spline:
             points = _points(spline.removeprefix("e,")) - box[0]

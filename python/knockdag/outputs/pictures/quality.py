@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
 
-from knockdag.outputs.pictures.canvas import LITERAL, new_figure, shortened
+from knockdag.outputs.pictures.canvas import LITERAL, label, new_figure
 from knockdag.outputs.styles import FAINT, INK, MUTED
-from knockdag.support.wording import counted, printable
+from knockdag.support.wording import counted
 
 _POINTS = 150
 _MOST_NAMED = 40
@@ -57,7 +57,7 @@ def plot_knockdowns(guides: pd.DataFrame) -> Axes:
             points, size = (across[here], guides.knockdown[here]), 5 if named else 2.5
             ax.plot(*points, marker, label=status, color=colour, markersize=size, alpha=0.85)
     if named:
-        names = [shortened(printable(str(target)), 16) for target in medians.index]
+        names = [label(target, 16) for target in medians.index]
         ax.set_xticks(drawn, names, rotation=90, size=8, **LITERAL)
     else:
         some = f"; {len(drawn)} of them, evenly spaced" * (len(drawn) < len(medians))

@@ -7,20 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from knockdag.outputs.pictures.canvas import LITERAL, shortened
+from knockdag.outputs.pictures.canvas import LITERAL, label
 from knockdag.outputs.styles import FAINT, INK
 from knockdag.results import Discovery
 from knockdag.support.labels import Node
-from knockdag.support.wording import printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_NUMBERED = 150  # Cells of a table.
-
-
-def label(name: object, most: int = 32) -> str:
-    return shortened(printable(str(name)), most)
 
 
 def draw_response(

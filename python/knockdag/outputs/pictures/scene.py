@@ -22,7 +22,9 @@ _MOST_LEAVES = 8  # That one source may bring into an excerpt, so that no hub fi
 _SURENESS_STEP = 0.05  # Probabilities that are closer than this count as equally sure.
 
 
-class Link(NamedTuple):
+class Arrow(NamedTuple):
+    """An arc as it is drawn."""
+
     source: int
     target: int
     status: Status  # ABSENT for a true arc that was missed.
@@ -33,7 +35,7 @@ class Link(NamedTuple):
 
 class Scene(NamedTuple):
     names: dict[int, str]  # Of the nodes that are shown, by place in `Discovery.nodes`.
-    links: list[Link]
+    arrows: list[Arrow]
     focus: int | None
     unmeasured: set[int]
     targeted: set[int]  # Empty if every node was, as a mark would then say nothing.
@@ -48,15 +50,15 @@ def scene_of(
     whole_number("max_arcs", max_arcs, 1)
     index = NodeIndex(found.nodes)
     focus = None if node is None else index[node]
-    links, captions = _links(found, truth, index)
-    names, total = display_names(tuple(index)), len(links)
-    degree = Counter(end for link in links for end in link[:2])
+    arrows, captions = _arrows(found, truth, index)
+    names, total = display_names(tuple(index)), len(arrows)
+    degree = Counter(end for arrow in arrows for end in arrow[:2])
     perturbed = np.append(targeted(found), np.zeros(len(names) - len(found.nodes), bool))
     if focus is None and total > max_arcs:
-        links = _outwards(links, perturbed, min(max_arcs, _FIRST_LOOK))
-        shown = {end for link in links for end in link[:2]}
+        arrows = _outwards(arrows, perturbed, min(max_arcs, _FIRST_LOOK))
+        shown = {end for arrow in arrows for end in arrow[:2]}
         start = ", from the targeted nodes outwards" if perturbed.any() else ""
-        captions.append(f"Shown: {len(links):,} sure arcs of {total:,}{start}")
+        captions.append(f"Shown: {len(arrows):,} sure arcs of {total:,}{start}")
     elif focus is None:
         lone = len(names) - len(degree)
         shown = set(range(len(names))) if lone <= _MOST_LONE_NODES else set(degree)
@@ -64,46 +66,46 @@ def scene_of(
             captions.append(f"Not shown: {counted(lone, 'node')} without arcs")
     else:
         most = max(max_arcs // _ARCS_PER_NEIGHBOUR, min(max_arcs, 10))
-        shown, links, whole = _neighbourhood(links, focus, steps, most, max_arcs)
+        shown, arrows, whole = _neighbourhood(arrows, focus, steps, most, max_arcs)
         part = "neighbourhood" if whole else "strongest arcs in the neighbourhood"
-        captions.append(f"Shown: the {part} of {names[focus]} ({len(links):,} of {total:,} arcs)")
+        captions.append(f"Shown: the {part} of {names[focus]} ({len(arrows):,} of {total:,} arcs)")
     unmeasured = shown & set(range(found.nmeasured, len(found.nodes)))
     names_shown = {place: names[place] for place in sorted(shown, key=names.__getitem__)}
     marked = set() if perturbed.all() else {place for place in shown if perturbed[place]}
-    return Scene(names_shown, links, focus, unmeasured, marked, headline(found), captions)
+    return Scene(names_shown, arrows, focus, unmeasured, marked, headline(found), captions)
 
 
-def _links(found: Discovery, truth: object, index: NodeIndex) -> tuple[list[Link], list[str]]:
-    """The links from the strongest to the weakest. Nodes that only `truth` has join `index`."""
+def _arrows(found: Discovery, truth: object, index: NodeIndex) -> tuple[list[Arrow], list[str]]:
+    """The arrows from the strongest to the weakest. Nodes that only `truth` has join `index`."""
     errors, missing, captions = {}, [], []
     if truth is not None:
         score = compare(found, truth)
         errors = dict.fromkeys(score.extra, "extra") | dict.fromkeys(score.reversed, "reversed")
         for arc in sorted(score.missing, key=str):
             source, target = (index.setdefault(end, len(index)) for end in arc)
-            missing.append(Link(source, target, Status.ABSENT, 0, "missing"))
+            missing.append(Arrow(source, target, Status.ABSENT, 0, "missing"))
         captions.append(f"Against the true graph: {score}")
     arcs = drawn_arcs(found.arc_table)
     chances = np.ones(len(arcs)) if arcs.probability is None else np.nan_to_num(arcs.probability)
     columns = arcs.source, arcs.target, arcs.status, signs(arcs), chances
     nodes = found.nodes
-    links = [
-        Link(tail, head, Status(status), sign, errors.get((nodes[tail], nodes[head])), chance)
+    arrows = [
+        Arrow(tail, head, Status(status), sign, errors.get((nodes[tail], nodes[head])), chance)
         for tail, head, status, sign, chance in zip(*(c.tolist() for c in columns), strict=True)
     ]
-    return links + missing, captions
+    return arrows + missing, captions
 
 
-def _outwards(links: list[Link], perturbed: np.ndarray, most: int) -> list[Link]:
-    """Grow an excerpt from the perturbed nodes, a link at a time.
+def _outwards(arrows: list[Arrow], perturbed: np.ndarray, most: int) -> list[Arrow]:
+    """Grow an excerpt from the perturbed nodes, an arrow at a time.
 
-    The surest link comes first. Of equally sure ones, the first are those out of a perturbed node,
+    The surest arrow comes first. Of equally sure ones, the first are those out of a perturbed node,
     then those that join the excerpt, then those into a perturbed node.
     """
-    source, target = np.array([link[:2] for link in links]).T
-    doubt = np.floor((1 - np.array([link.probability for link in links])) / _SURENESS_STEP)
+    source, target = np.array([arrow[:2] for arrow in arrows]).T
+    doubt = np.floor((1 - np.array([arrow.probability for arrow in arrows])) / _SURENESS_STEP)
     shown, leaves = np.zeros(len(perturbed), bool), np.zeros(len(perturbed), int)
-    left = np.ones(len(links), bool)
+    left = np.ones(len(arrows), bool)
     for _ in range(most):
         leaf = ~shown[target] & ~(perturbed[target] & ~perturbed.all())
         keys = (
@@ -118,25 +120,27 @@ def _outwards(links: list[Link], perturbed: np.ndarray, most: int) -> list[Link]
         best = np.lexsort(keys)[0]
         leaves[source[best]] += leaf[best]
         left[best], shown[[source[best], target[best]]] = False, True
-    return [link for link, out in zip(links, left, strict=True) if not out]
+    return [arrow for arrow, out in zip(arrows, left, strict=True) if not out]
 
 
 def _neighbourhood(
-    links: list[Link], focus: int, steps: int, most: int, max_arcs: int
-) -> tuple[set[int], list[Link], bool]:
-    """Up to `most` nodes near the focus, the links among them, and whether that is all of them."""
-    shown, tree, whole = {focus}, list[Link](), True
+    arrows: list[Arrow], focus: int, steps: int, most: int, max_arcs: int
+) -> tuple[set[int], list[Arrow], bool]:
+    """Up to `most` nodes near the focus, the arrows among them, and whether that is all of them."""
+    shown, tree, whole = {focus}, list[Arrow](), True
     for _ in range(steps):
         reached = set(shown)
-        for link in links:
-            if (link.source in reached) != (link.target in reached) and not shown >= set(link[:2]):
+        for arrow in arrows:
+            if (arrow.source in reached) != (arrow.target in reached) and not shown >= set(
+                arrow[:2]
+            ):
                 if len(tree) == most:
                     whole = False
                     break
-                shown.update(link[:2])
-                tree.append(link)
+                shown.update(arrow[:2])
+                tree.append(arrow)
         if shown == reached:
             break
-    among = [link for link in links if link.source in shown and link.target in shown]
-    among.sort(key=lambda link: link not in tree)
+    among = [arrow for arrow in arrows if arrow.source in shown and arrow.target in shown]
+    among.sort(key=lambda arrow: arrow not in tree)
     return shown, among[:max_arcs], whole and len(among) <= max_arcs

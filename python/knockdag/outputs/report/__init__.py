@@ -1,5 +1,5 @@
 """One self-contained HTML page on a result."""
 
-from knockdag.outputs.report.page import write_report
+from knockdag.outputs.report.page import REPORT_SUFFIXES, write_report
 
-__all__ = ["write_report"]
+__all__ = ["REPORT_SUFFIXES", "write_report"]

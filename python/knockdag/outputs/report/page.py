@@ -25,6 +25,7 @@ from knockdag.results import Discovery, views
 from knockdag.screen import Screen
 from knockdag.support.wording import counted, in_words
 
+REPORT_SUFFIXES = (".html", ".htm")
 _FIRST_EXPERIMENTS = 5
 
 
@@ -55,7 +56,7 @@ def write_report(
     inputs : paths
         Files that must not be overwritten.
     """
-    path = check_destination(path, inputs=inputs, suffixes=(".html", ".htm"))
+    path = check_destination(path, inputs=inputs, suffixes=REPORT_SUFFIXES)
     assets = files(__package__)
     script = (assets / "report.js").read_text("utf-8")
     if design is None and isinstance(found.screen, RecordedScreen):

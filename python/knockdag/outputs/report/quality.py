@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from knockdag.diagnostics import check_controls
 from knockdag.outputs.report.parts import Section, columns, figure
 from knockdag.results import Discovery
+from knockdag.results.nodes import targeted
 from knockdag.support.checks import InputError
 from knockdag.support.resources import TooLargeError
 from knockdag.support.wording import counted, in_words
@@ -54,8 +56,7 @@ def _guides(found: Discovery) -> Section:
 
     guides = found.perturbations
     if guides is None or guides.empty:
-        targets = {node for regime in found.screen.regimes for node in regime}  # type: ignore[union-attr]
-        unmoved = sorted(found.unmoved & targets, key=str)
+        unmoved = sorted(found.unmoved & set(compress(found.nodes, targeted(found))), key=str)
         return Section(f"No experiment moved {in_words(unmoved)}." if unmoved else "")
     # The faulty ones come first in the table.
     order = {status: place for place, status in enumerate([*_FAULTS, "works"])}

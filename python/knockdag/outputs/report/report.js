@@ -107,7 +107,7 @@ function drawNode(svg, node, x, y, classes) {
 
 function drawArc(svg, row, [x1, y1], [x2, y2], [labelX, labelY]) {
   const status = arcColumn("status")[row];
-  const { colour, head } = data.signs[data.links[row][2]];
+  const { colour, head } = data.signs[data.arrows[row][2]];
   const headed = status !== "undirected";
   const end = x2 - (headed ? (head === "tee" ? 3 : 9) : 0);
   const middle = (x1 + end) / 2;
@@ -132,7 +132,7 @@ function makeClickable(line, row) {
 }
 
 function arcName(row) {
-  const [source, target] = data.links[row].map((node) => data.nodes[node]);
+  const [source, target] = data.arrows[row].map((node) => data.nodes[node]);
   return `${source} ${arcColumn("status")[row] === "undirected" ? "—" : "→"} ${target}`;
 }
 
@@ -152,7 +152,7 @@ function drawChanges(panel, source, target) {
   for (const [place, row] of rows.entries()) {
     const [low, high] = data.intervals[row];
     const own = sources[row] === source;
-    const [y, colour] = [20 * place + 10, own ? "var(--link)" : "var(--muted)"];
+    const [y, colour] = [20 * place + 10, own ? "var(--accent)" : "var(--muted)"];
     add(svg, "text", { y, "font-weight": own ? "bold" : "normal" }, shortened(sources[row]));
     add(svg, "path", { d: `M${x(low)},${y}H${x(high)}`, stroke: colour, "stroke-width": 2 });
     add(svg, "circle", { cx: x((low + high) / 2), cy: y, r: 3.5, fill: colour });
@@ -162,7 +162,7 @@ function drawChanges(panel, source, target) {
 
 function showEvidence(row) {
   const panel = document.querySelector("#evidence > div");
-  const [source, target] = data.links[row].map((node) => data.nodes[node]);
+  const [source, target] = data.arrows[row].map((node) => data.nodes[node]);
   panel.replaceChildren();
   add(panel, "h3", {}, arcName(row));
   const facts = add(panel, "dl");
@@ -178,10 +178,10 @@ function showEvidence(row) {
 // The node in the middle, its causes on the left and its effects on the right.
 function showNode(node) {
   const statuses = arcColumn("status");
-  const all = [...data.links.keys()];
+  const all = [...data.arrows.keys()];
   const undirected = (row) => statuses[row] === "undirected";
-  const causes = all.filter((row) => data.links[row][1] === node && !undirected(row));
-  const effects = all.filter((row) => data.links[row][0] === node);
+  const causes = all.filter((row) => data.arrows[row][1] === node && !undirected(row));
+  const effects = all.filter((row) => data.arrows[row][0] === node);
   const loose = effects.filter(undirected).length;
   const longest = Math.max(causes.length, effects.length, 1);
   const height = 30 * Math.min(longest, MOST_NEIGHBOURS) + 10;
@@ -196,7 +196,7 @@ function showNode(node) {
       const port = height / 2 + (18 * offset) / shown.length;
       if (side) drawArc(svg, row, [510, port], [698, y], [664, y]);
       else drawArc(svg, row, [162, y], [350, port], [188, y]);
-      drawNode(svg, data.links[row][side], side ? 778 : 82, y, "node");
+      drawNode(svg, data.arrows[row][side], side ? 778 : 82, y, "node");
     }
   }
   drawNode(svg, node, 430, height / 2, "node focus");
@@ -228,7 +228,7 @@ document.getElementById("overview").onclick = ({ target }) => {
   if (node < data.nodes.length) visit(node);
 };
 
-const rowOfArc = new Map(data.links.map(([source, target], row) => [`${source}-${target}`, row]));
+const rowOfArc = new Map(data.arrows.map(([source, target], row) => [`${source}-${target}`, row]));
 for (const part of document.querySelectorAll('#overview [id^="arc-"][id$="-0"]')) {
   const row = rowOfArc.get(part.id.slice("arc-".length, -"-0".length));
   if (row !== undefined) makeClickable(part.querySelector("path"), row);
@@ -245,11 +245,11 @@ addTable("programs", data.programs, FEW_ROWS);
 addTable("effects", data.effects, FEW_ROWS);
 document.querySelector("#effects .hint").textContent = data.effectsNote ?? "";
 addTable("arcs", data.arcs, PAGE_ROWS, {
-  source: (row) => visit(data.links[row][0]),
-  target: (row) => visit(data.links[row][1]),
+  source: (row) => visit(data.arrows[row][0]),
+  target: (row) => visit(data.arrows[row][1]),
   status: showEvidence,
 });
 addTable("experiments", data.plan);
 addTable("regimes", data.regimes, FEW_ROWS);
 
-if (data.nodes.length) showNode(data.links[0]?.[0] ?? 0);
+if (data.nodes.length) showNode(data.arrows[0]?.[0] ?? 0);

@@ -24,7 +24,7 @@ def wiring(found: Discovery, truth: object) -> Section:
 
     arcs, names = found.arc_table, display_names(found.nodes)
     ends = list(zip(arcs.source.tolist(), arcs.target.tolist(), strict=True))
-    drawn = {link[:2] for link in scene_of(found, truth, None, 1, _MOST_DRAWN).links}
+    drawn = {arrow[:2] for arrow in scene_of(found, truth, None, 1, _MOST_DRAWN).arrows}
     picture = figure(lambda: plot_graph(found, truth=truth, max_arcs=_MOST_DRAWN, managed=False))
     remarks = views.remarks(found)[bool(ends) :]  # The counts are in the answer.
     small = found.screen is None or len(found.screen) * found.nmeasured <= _LARGEST_EXPLAINED
@@ -35,7 +35,7 @@ def wiring(found: Discovery, truth: object) -> Section:
         "signs": {value: sign._asdict() for value, sign in SIGNS.items()},
         "dashes": {status.name.lower(): line.dashes for status, line in LINES.items()},
         "arcs": _columns(found, arcs),
-        "links": np.c_[arcs.source, arcs.target, signs(arcs)].tolist(),
+        "arrows": np.c_[arcs.source, arcs.target, signs(arcs)].tolist(),
         "explanations": {
             row: found.explain(found.nodes[source], found.nodes[target]).splitlines()
             for row, (source, target) in enumerate(ends)
@@ -68,7 +68,6 @@ def _columns(found: Discovery, arcs: PairTable) -> list[Column]:
     made = [
         column(name, cells, numbers.get(name))
         for name, *cells in zip(views.HEADINGS, *views.cells(found, arcs), strict=True)
-        if name != "probability"
     ]
     for name in ("probability", "stability"):
         if (values := getattr(arcs, name)) is not None:

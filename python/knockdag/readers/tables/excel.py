@@ -35,12 +35,12 @@ def _sheet(path: Path, wanted: str | None) -> tuple[str, list[list[str]]]:
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # About styles, which are not read.
         try:
-            book = openpyxl.load_workbook(file, data_only=True)
+            workbook = openpyxl.load_workbook(file, data_only=True)
         except (zipfile.BadZipFile, KeyError, SyntaxError):
             raise InputError(
                 f"{path} is empty, truncated or not an .xlsx workbook; save it again"
             ) from None
-        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        sheets = {sheet.title: sheet for sheet in workbook.worksheets}
         if wanted is not None:
             names = Names(sheets)
             if (title := names.find(text_of(wanted))) is None:

@@ -90,15 +90,15 @@ class Table(ABC):
     def names(self) -> Names:
         return Names([*self.others, *self.numeric])
 
-    def column(self, name: Node, role: str) -> Node:
+    def column(self, name: Node, purpose: str) -> Node:
         """The column that the user means by a name."""
         if (found := self.names.find(text_of(name))) is None:
             self.refuse_repeated(name)
             hint = self.names.hint(text_of(name))
-            if role == "the targets" and not hint.endswith("?"):
+            if purpose == "the targets" and not hint.endswith("?"):
                 known = f"use one of {listed(self.others)}, or " * bool(self.others)
                 hint = f"{known}give the sample sheet or the guides' calls that hold it as design="
-            raise InputError(f"{self.name} has no column {name!r} for {role}; {hint}")
+            raise InputError(f"{self.name} has no column {name!r} for {purpose}; {hint}")
         return found
 
     def key_columns(self, named: Iterable[Node] = ()) -> list[Node]:
