@@ -23,10 +23,12 @@ if(NOT MSVC)
 endif()
 if(KNOCKDAG_SANITIZE)
   target_compile_options(_core PRIVATE -fsanitize=${KNOCKDAG_SANITIZE} -fno-sanitize-recover=all
-                         -D_GLIBCXX_ASSERTIONS -O1 -g1)
-  # The bindings hold no hot loop, and optimising them is most of the build.
-  file(GLOB bindings cpp/bindings/*.cpp)
-  set_source_files_properties(${bindings} PROPERTIES COMPILE_OPTIONS -O0)
+                         -D_GLIBCXX_ASSERTIONS -O0 -g1)
+  # Most of this build is pybind11, so the bindings are compiled as one file, and not optimised.
+  list(FILTER sources EXCLUDE REGEX "/cpp/bindings/")
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -O1)
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_link_options(_core PRIVATE -fsanitize=${KNOCKDAG_SANITIZE})
 endif()
 

@@ -14,9 +14,9 @@ namespace {
 using Indices = Array<std::int64_t>;
 using Codes = Array<std::uint8_t>;
 
-Codes sample(const Array<Node>& order, const Array<std::int32_t>& sizes,
-             const std::array<Array<Node>, 2>& arcs, const Array<double>& cumulative,
-             const Array<std::int32_t>& fixed_levels, py::ssize_t rows, std::uint64_t seed) {
+Codes sample_levels(const Array<Node>& order, const Array<std::int32_t>& sizes,
+                    const std::array<Array<Node>, 2>& arcs, const Array<double>& cumulative,
+                    const Array<std::int32_t>& fixed_levels, py::ssize_t rows, std::uint64_t seed) {
   const py::ssize_t nodes = sizes.size();
   const auto& [children, parents] = arcs;
   require(order.size() == nodes && fixed_levels.size() == nodes && rows >= 0 &&
@@ -127,8 +127,9 @@ py::array_t<double> dependence(const Codes& codes, const Indices& rows, const In
 }  // namespace
 
 void bind_discrete(py::module_& module) {
-  module.def("sample_tables", &sample, py::arg("order"), py::arg("sizes"), py::arg("parents"),
-             py::arg("cumulative"), py::arg("fixed"), py::arg("rows"), py::arg("seed"));
+  module.def("sample_tables", &sample_levels, py::arg("order"), py::arg("sizes"),
+             py::arg("parents"), py::arg("cumulative"), py::arg("fixed"), py::arg("rows"),
+             py::arg("seed"));
   module.def("tally_cells", &tally, py::arg("values"), py::arg("marks"), py::arg("discrete"));
   module.def("compare_histograms", &histograms, py::arg("counts"), py::arg("samples"));
   module.def("strongest_products", &products, py::arg("columns"), py::arg("evidence"),

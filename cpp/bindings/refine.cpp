@@ -13,7 +13,8 @@
 namespace knockdag::bindings {
 namespace {
 
-using namespace refine;  // NOLINT(google-build-using-namespace)
+using namespace refine;                   // NOLINT(google-build-using-namespace)
+using refine::Contrast, refine::Verdict;  // The tests of changes have their own.
 using ThresholdValues = std::array<double, 8>;
 
 Thresholds to_thresholds(const ThresholdValues& v) {
