@@ -96,7 +96,7 @@ def test_bif(tmp_path, name, content):
         ("m.bif", BIF.replace("  (low, dry) 0.7, 0.3;\n", ""), "'soil' given {'tap': 'low'"),
         ("m.bif", BIF.replace("(low, dry)", "(medium, dry)"), "cannot be read as BIF"),
         ("m.bif", BIF.replace("0.7, 0.3;", "0.7, 0.2, 0.1, 0;", 1), "'rain' has 4 numbers"),
-        ("m.bif.gz", BIF, "not a whole gzip file"),
+        ("m.bif.gz", BIF, "truncated or damaged"),
     ],
     ids=["empty", "cut", "row", "level", "length", "gzip"],
 )

@@ -44,6 +44,11 @@ def test_an_arc_list_as_people_save_it(load, text):
     assert load(text).arc_weights == WEIGHTS
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_an_arc_list_in_the_encodings_of_a_screen(load, encoding):
+    assert load("source,target\ncafé,b\n".encode(encoding)).arcs == {("café", "b")}
+
+
 def test_json(load):
     model = load(json.dumps(NETWORK), "model.json")
     assert (model.nodes, model.arc_weights) == (("b", "a"), {("a", "b"): -2})
@@ -65,7 +70,7 @@ def test_a_structure_gets_seeded_weights_and_its_listed_nodes(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "no header"),
+        ("", "it is empty"),
         ("a,b,1\n", "no header"),
         ("source,target\n", "no arcs"),
         ("source,target,weight\na,b,high\n", "line 2 has the weight 'high'"),
@@ -77,7 +82,7 @@ def test_a_structure_gets_seeded_weights_and_its_listed_nodes(tmp_path):
         ("source,target\na,b\nb,a\n", "cycle"),
         ("source,target\na,a\n", "line 2 has an arc from 'a' to itself"),
         ("source,target\na,lacZ\nLacZ,c\n", "'LacZ' and 'lacZ' are almost the same"),
-        (b"source,target\ncaf\xe9,b\n", "line 2 is not UTF-8"),
+        (b"source,target\n\0\1\2\3,b\n", "not plain text"),
         ('{"cpds": {', "not valid JSON"),
         ('{"a":' * 100_000, "not valid JSON"),
         ('{"cpds": {"a": 1, "a": 2}}', "'a' stands twice"),

@@ -11,10 +11,10 @@ from knockdag.readers.coding import coded
 from knockdag.readers.labels import fold, text_of
 from knockdag.readers.options import Reading
 from knockdag.readers.tables import open_table
-from knockdag.readers.tables.formats import bytes_of, kind_of
-from knockdag.readers.tables.text import Text, split_lines
+from knockdag.readers.tables.formats import kind_of
 from knockdag.support.checks import InputError
 from knockdag.support.labels import ARC_HEADINGS, is_no_arc, listed
+from knockdag.support.text import Text, bytes_of, split_lines
 
 _MOST_TITLES = 10
 _NAME_HEADINGS = ("node", "variable", "gene", "name", "symbol", "target")
@@ -85,6 +85,6 @@ def read_library(library: Any) -> dict[str, str]:
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
     if kind_of(path) != "text":
         raise InputError(f"{path} is not text; save the list as .csv or .txt")
-    with Text(lambda: bytes_of(path), str(path), None).opened() as text:
+    with Text(lambda: bytes_of(path), str(path)).opened() as text:
         lines = ["\n" if line.lstrip("\ufeff").startswith("# ") else line for line in text]
     return [(line, list(map(text_of, row))) for line, row in split_lines(lines, str(path))[1]]

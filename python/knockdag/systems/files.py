@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import gzip
 import json
 import os
 import re
 import unicodedata
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Arc, NodeIndex, listed
+from knockdag.support.text import Text, bytes_of
 from knockdag.systems.bif import is_bif, read_bif
 from knockdag.systems.discrete import DiscreteModel
 from knockdag.systems.generators import model_on
@@ -26,7 +25,7 @@ _INTERCEPT = "(Intercept)"
 
 
 def load_model(path: str | os.PathLike[str], *, seed: Seed = 0) -> LinearModel | DiscreteModel:
-    """Read a model from a UTF-8 file of up to 200 MB, which may be gzipped.
+    """Read a model from a text file of up to 200 MB, which may be compressed.
 
     - BIF, a discrete network, in a file whose name ends in `.bif` or `.bif.gz`.
     - JSON, as pgmpy saves a linear Gaussian network: `cpds[node]` holds the `coefficients` of the
@@ -87,20 +86,11 @@ def node_list_of(path: Path) -> Path:
 
 
 def _text_of(path: Path) -> str:
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            content = file.read(_LARGEST_FILE + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"it is not a whole gzip file ({error}); compress it again") from None
-    if len(content) > _LARGEST_FILE:
+    with Text(lambda: bytes_of(path), "it").opened() as file:
+        text = file.read(_LARGEST_FILE + 1)
+    if len(text) > _LARGEST_FILE:
         raise InputError("it is over 200 MB; build a LinearModel from a sparse matrix instead")
-    try:
-        return unicodedata.normalize("NFC", content.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"line {line} is not UTF-8 text; save it as UTF-8 CSV, JSON or BIF"
-        ) from None
+    return unicodedata.normalize("NFC", text)
 
 
 def _from_json(text: str) -> LinearModel:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import itertools
 import math
@@ -13,9 +12,9 @@ from typing import Any, NamedTuple
 
 from knockdag.support.checks import InputError
 from knockdag.support.labels import ARC_HEADINGS, Arc, is_no_arc, without_text_mark
+from knockdag.support.text import split_lines
 
 _WEIGHTS = ["weight", "coefficient", "effect"]
-_SEPARATORS = ",;\t| "
 _LONGEST_TITLE = 50
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -122,13 +121,13 @@ def _refuse_unused_numbers(table: _Table, ends: tuple[str, str]) -> None:
 
 
 def _find_table(text: str, is_header: Callable[[list[str]], bool]) -> _Table | None:
-    for separator in _SEPARATORS:
-        lines = _split(text, separator)
-        for _, cells in itertools.islice(lines, _LONGEST_TITLE):
-            if separator == " " and cells[0] == "#":
-                del cells[0]  # The header is written as a comment.
-            if is_header(names := [cell.lstrip("# ").casefold() for cell in cells]):
-                return _Table(names, dict(_body(lines, cells)))
+    separator, rows = split_lines(io.StringIO(text).readlines(), "it")
+    lines = ((line, list(map(without_text_mark, cells))) for line, cells in rows)
+    for _, cells in itertools.islice(lines, _LONGEST_TITLE):
+        if separator == " " and cells[0] == "#":
+            del cells[0]  # The header is written as a comment.
+        if is_header(names := [cell.lstrip("# ").casefold() for cell in cells]):
+            return _Table(names, dict(_body(lines, cells)))
     return None
 
 
@@ -148,14 +147,3 @@ def _body(
         if any("\n" in cell for cell in cells):
             raise InputError(f"a quote runs over a line break into line {line}; close the quote")
         yield line, cells
-
-
-def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The number and the cells of each line that is not empty."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if any(cells := [without_text_mark(cell.strip()) for cell in cells]):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num} cannot be read ({error}); correct it") from None

@@ -21,10 +21,10 @@ from knockdag.readers.tables.arrow import Batch, gather, matrix_of
 from knockdag.readers.tables.layout import find_layout, is_comment
 from knockdag.readers.tables.numbers import MISSING, decimal_mark, holds_numbers, parse_numbers
 from knockdag.readers.tables.table import Contents, Table
-from knockdag.readers.tables.text import Text
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node
 from knockdag.support.resources import thread_count
+from knockdag.support.text import Text
 
 # Characters in a block: a wide table needs more, since each column of a block has a fixed cost.
 _LEAST_BLOCK, _BLOCK_PER_COLUMN, _MOST_BLOCK = 1 << 21, 1 << 12, 1 << 25

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import lzma
 from pathlib import Path
-from typing import Any
 
 from knockdag.support.checks import InputError
+from knockdag.support.text import COMPRESSIONS
 
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".xz": "xz"}
 _KINDS = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "text"),
     **dict.fromkeys((".xlsx", ".xlsm"), "excel"),
@@ -42,7 +40,7 @@ SUFFIXES = tuple(_KINDS)
 
 def suffix_of(path: Path) -> str:
     """The suffix that tells a file's format, before that of any compression."""
-    compressed = path.suffix.lower() in _COMPRESSIONS
+    compressed = path.suffix.lower() in COMPRESSIONS
     return (path.with_suffix("") if compressed else path).suffix.lower()
 
 
@@ -96,17 +94,9 @@ def kind_of(path: Path) -> str:
         if suffix in suffixes.split():
             raise InputError(f"{path} is {what} ({suffix}), which is not read; {remedy}")
     kind = _KINDS.get(suffix, "text")
-    if path.suffix.lower() in _COMPRESSIONS and kind not in ("text", "matrix"):
+    if path.suffix.lower() in COMPRESSIONS and kind not in ("text", "matrix"):
         raise InputError(
-            f"{path} is a {suffix} file compressed with {_COMPRESSIONS[path.suffix.lower()]}, "
+            f"{path} is a {suffix} file compressed with {COMPRESSIONS[path.suffix.lower()]}, "
             "which cannot be read in parts; unpack it first"
         )
     return next((_KINDS[to] for sign, to in _SIGNATURES.items() if start.startswith(sign)), kind)
-
-
-def bytes_of(path: Path) -> Any:
-    """A file's contents as a stream, unpacked."""
-    import pyarrow as pa
-
-    compression = _COMPRESSIONS.get(path.suffix.lower())
-    return lzma.open(path) if compression == "xz" else pa.input_stream(path, compression)

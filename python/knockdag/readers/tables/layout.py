@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from knockdag.readers.labels import fold, text_of
 from knockdag.readers.tables.numbers import is_number
 from knockdag.readers.tables.table import HEAD_ROWS, told_apart
-from knockdag.readers.tables.text import split_lines
 from knockdag.support.checks import InputError
+from knockdag.support.text import split_lines
 
 _HEAD_CHARACTERS = 1 << 17
 _LEAST_LINES = 20

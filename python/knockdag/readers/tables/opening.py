@@ -10,6 +10,7 @@ from knockdag.readers.tables import formats
 from knockdag.readers.tables.matrix import MatrixTable
 from knockdag.readers.tables.table import Table
 from knockdag.support.checks import InputError, is_instance
+from knockdag.support.text import bytes_of
 
 
 def open_table(data: Any, reading: Reading, name: str = "the data") -> Table:
@@ -66,7 +67,7 @@ def _open_file(path: Path, kind: str, reading: Reading) -> Table:
         return open_workbook(path, reading)
     from knockdag.readers.tables.delimited import DelimitedTable
 
-    return DelimitedTable(lambda: formats.bytes_of(path), str(path), reading)
+    return DelimitedTable(lambda: bytes_of(path), str(path), reading)
 
 
 def _open_store(path: Path, reading: Reading) -> Table:

@@ -8,31 +8,46 @@ import io
 import lzma
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from knockdag.support.checks import InputError
 
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".xz": "xz"}
+
 # Left to choose among all, a detector takes the one µ of a table for Chinese or Romanian.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_SAMPLE_BYTES, _SAMPLE_CHARACTERS = 1 << 16, 1 << 16
+_SAMPLE_BYTES, _SAMPLE_CHARACTERS, _SAMPLE_LINES = 1 << 24, 1 << 16, 60
 _SIGNS, _SIGNS_IN_LABELS = ",\t;", "| "
+
+
+def bytes_of(path: Path) -> Any:
+    """A file's contents as a stream, unpacked."""
+    import pyarrow as pa
+
+    compression = COMPRESSIONS.get(path.suffix.lower())
+    return lzma.open(path) if compression == "xz" else pa.input_stream(path, compression)
 
 
 class Text:
     """The text of the bytes that `opener` gives as a stream, each time that it is called."""
 
-    def __init__(self, opener: Callable[[], Any], name: str, encoding: str | None) -> None:
+    def __init__(self, opener: Callable[[], Any], name: str, encoding: str | None = None) -> None:
         self._opener, self._name, self._encoding = opener, name, encoding
         if encoding is None:
             import chardet
 
             with self._bytes() as stream:
-                # Only what is not plain ASCII tells encodings apart, and it may come late.
-                chunks = iter(lambda: stream.read(_SAMPLE_BYTES), b"")
-                sample = next((c for c in chunks if not c.isascii() or b"\0" in c), b"")
-                sample += stream.read(_SAMPLE_BYTES)
-            found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
-            self._encoding = found["encoding"] or "utf-8"
+                sample = stream.read(_SAMPLE_BYTES + 1)
+            self._encoding = (
+                chardet.detect(
+                    sample,
+                    max_bytes=_SAMPLE_BYTES,
+                    include_encodings=_ENCODINGS,
+                    compat_names=False,
+                )["encoding"]
+                or "utf-8"
+            )
 
     @contextlib.contextmanager
     def _bytes(self) -> Iterator[Any]:
@@ -57,7 +72,7 @@ class Text:
 def _not_text(name: str) -> InputError:
     return InputError(
         f"{name} is not plain text, or not in the expected encoding; give it the suffix of its "
-        "format, such as .gz, save it as CSV UTF-8, or give its encoding="
+        "format, such as .gz, or save it as UTF-8 (a screen's table also takes encoding=)"
     )
 
 
@@ -68,9 +83,10 @@ def split_lines(lines: list[str], name: str) -> tuple[str, list[tuple[int, list[
     if any("\0" in line for line in lines):
         raise _not_text(name)
     lines = [line.removeprefix("\ufeff") for line in lines]
+    # The sample cuts long lines short, which must not leave a quote open.
     unquoted = re.sub(r'"[^"]*"', "text", "".join(lines))
     filled = [line for line in unquoted.splitlines() if line.strip()]
-    filled = ([line for line in filled if not line.startswith("#")] or filled)[:60]
+    filled = ([line for line in filled if not line.startswith("#")] or filled)[:_SAMPLE_LINES]
     sample = [line[: _SAMPLE_CHARACTERS // len(filled)] for line in filled]
     # A bar or a space is part of a label, unless some line has nothing else between its cells.
     bare = "".join(line for line in sample if not any(sign in line for sign in _SIGNS))
