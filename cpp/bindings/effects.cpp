@@ -1,6 +1,13 @@
+#include <pybind11/stl.h>
+
+#include <array>
+#include <deque>
+#include <tuple>
+
 #include "bindings/convert.hpp"
 #include "bindings/lists.hpp"
 #include "effects/fold_change.hpp"
+#include "effects/noise.hpp"
 #include "effects/residuals.hpp"
 #include "effects/sums.hpp"
 #include "effects/survey.hpp"
@@ -14,34 +21,144 @@ std::vector<std::int64_t> to_starts(const Array<std::int64_t>& array, py::ssize_
   return starts;
 }
 
-// Calls work(rows) on a matrix if `starts` is empty, and otherwise on the parts of a CSR matrix.
-template <class T, class Work>
-auto with_typed_rows(const Array<T>& values, const Array<std::int32_t>& indices,
-                     const Array<std::int64_t>& starts, py::ssize_t columns, Work&& work) {
-  const auto width = static_cast<std::size_t>(columns);
-  if (starts.size() == 0) {
-    require(values.ndim() == 2 && values.shape(1) == columns, "the matrix has the wrong shape");
-    return work(DenseRows<T>{values.data(), static_cast<std::size_t>(values.shape(0)), width});
+// A matrix if the starts are empty, and otherwise the values, indices and starts of a CSR matrix.
+using Matrix = std::tuple<py::array, Array<std::int32_t>, Array<std::int64_t>>;
+
+// A checked view of a matrix, with whatever had to be copied for it.
+class StoredRows {
+ public:
+  StoredRows(const Matrix& matrix, py::ssize_t columns) {
+    if (py::isinstance<py::array_t<float>>(std::get<0>(matrix))) {
+      read<float>(matrix, columns);
+    } else {
+      read<double>(matrix, columns);
+    }
   }
-  require(indices.size() == values.size() && columns >= 0, "each value needs an index");
-  const auto checked = to_starts(starts, values.size());
-  return work(
-      SparseRows<T>{values.data(), indices.data(), checked.data(), checked.size() - 1, width});
+
+  const Rows& view() const { return view_; }
+  py::ssize_t nrows() const { return nrows_; }
+
+ private:
+  template <class T>
+  void read(const Matrix& matrix, py::ssize_t columns) {
+    const auto& [given, indices, starts] = matrix;
+    const Array<T> values(given);
+    const auto width = static_cast<std::size_t>(columns);
+    values_ = values;
+    if (starts.size() == 0) {
+      require(values.ndim() == 2 && values.shape(1) == columns, "the matrix has the wrong shape");
+      nrows_ = values.shape(0);
+      view_ = DenseRows<T>{values.data(), static_cast<std::size_t>(nrows_), width};
+      return;
+    }
+    require(indices.size() == values.size() && columns >= 0, "each value needs an index");
+    starts_ = to_starts(starts, values.size());
+    nrows_ = starts.size() - 1;
+    view_ =
+        SparseRows<T>{{indices.data(), starts_.data(), starts_.size() - 1, width}, values.data()};
+  }
+
+  py::object values_;
+  std::vector<std::int64_t> starts_;
+  Rows view_;
+  py::ssize_t nrows_ = 0;
+};
+
+bool repeats_a_column(const Array<std::int32_t>& indices, const Array<std::int64_t>& starts,
+                      std::uint32_t columns) {
+  const auto checked = to_starts(starts, indices.size());
+  return without_gil(1, [&](const Context&) {
+    return has_duplicates({indices.data(), checked.data(), checked.size() - 1, columns});
+  });
 }
 
-template <class Work>
-auto with_rows(const py::array& values, const Array<std::int32_t>& indices,
-               const Array<std::int64_t>& starts, py::ssize_t columns, Work&& work) {
-  if (py::isinstance<py::array_t<float>>(values)) {
-    return with_typed_rows(Array<float>(values), indices, starts, columns, work);
+auto survey_columns(const Matrix& matrix, const Array<bool>& kept,
+                    const Array<std::uint8_t>& bin_of_column, std::size_t bins, int threads) {
+  require(bins <= kMostBins, "there are too many bins");
+  const StoredRows rows(matrix, bin_of_column.size());
+  require(kept.size() == rows.nrows(), "each row needs a flag");
+  const auto count = static_cast<py::ssize_t>(bins);
+  Array<double> totals({kept.size(), count});
+  const Bins binning{to_indices(bin_of_column, std::max<py::ssize_t>(count, 1)), bins,
+                     totals.mutable_data()};
+  auto tallies = without_gil(threads, [&](const Context& context) {
+    return survey(rows.view(), kept.data(), binning, context);
+  });
+  return std::make_pair(to_array(std::move(tallies)), totals);
+}
+
+// Rows; the starts, rows and weights of their sets, as in a CSC matrix; and each row's factor.
+using Piece =
+    std::tuple<Matrix, Array<std::int64_t>, Array<std::int64_t>, Array<double>, Array<double>>;
+
+void add_sums(const std::vector<Piece>& pieces, const Array<double>& scaled,
+              const Array<double>& origin, py::array_t<double, py::array::c_style> out,
+              int threads) {
+  require(out.ndim() == 3 && out.shape(2) == origin.size(), "out must be powers x sets x columns");
+  const auto side = [&](int axis) { return static_cast<std::size_t>(out.shape(axis)); };
+  const PowerSums sums{out.mutable_data(), side(0), side(1), side(2)};
+  require(side(0) == 1 || side(0) == 2 || side(0) == 4, "there must be 1, 2 or 4 powers");
+  const Rescaling rescaling{sized(scaled, side(2)), origin.data()};
+  std::deque<StoredRows> stored;
+  std::vector<RowSets> sets;
+  for (const auto& [matrix, starts, members, weights, factor] : pieces) {
+    const StoredRows& rows = stored.emplace_back(matrix, origin.size());
+    require(starts.size() == out.shape(1) + 1, "each set needs a start");
+    sets.push_back({rows.view(), to_starts(starts, members.size()),
+                    to_indices(members, rows.nrows()), sized(weights, members.size()),
+                    sized(factor, rows.nrows())});
   }
-  return with_typed_rows(Array<double>(values), indices, starts, columns, work);
+  without_gil(threads,
+              [&](const Context& context) { add_power_sums(sets, rescaling, sums, context); });
+}
+
+// The squares, means and df; `shallow`, `beyond` and `flat` as three rows; and `per_reference`.
+using Squares =
+    std::tuple<Array<double>, Array<double>, Array<double>, Array<double>, Array<double>>;
+
+StrataSquares to_strata(const Squares& given) {
+  const auto& [squares, mean, df, by_stratum, per_reference] = given;
+  require(squares.ndim() == 2, "the squares must be strata x columns");
+  const auto count = static_cast<std::size_t>(squares.shape(0));
+  const auto width = static_cast<std::size_t>(squares.shape(1));
+  const bool by_column = df.size() != squares.shape(0);
+  const double* shallow = sized(by_stratum, 3 * count);
+  return {squares.data(),
+          sized(mean, count * width),
+          sized(df, by_column ? count * width : count),
+          shallow,
+          shallow + count,
+          shallow + 2 * count,
+          sized(per_reference, width),
+          count,
+          width,
+          by_column};
+}
+
+Array<double> pooled_squares(const Squares& squares, const Lists& left_out) {
+  const StrataSquares strata = to_strata(squares);
+  const py::ssize_t width = std::get<0>(squares).shape(1);
+  const Digraph lists = to_lists(left_out, std::get<0>(squares).shape(0), width);
+  Array<double> sums({py::ssize_t{4}, width});
+  double* out = sums.mutable_data();
+  without_gil(1, [&](const Context& context) { pool_squares(strata, lists, out, context); });
+  return sums;
+}
+
+Array<float> ratios_of(const Squares& squares, const Array<double>& parts) {
+  const StrataSquares strata = to_strata(squares);
+  const double* linear = sized(parts, 2 * strata.ncolumns);
+  Array<float> ratios({std::get<0>(squares).shape(0), std::get<0>(squares).shape(1)});
+  float* out = ratios.mutable_data();
+  without_gil(1, [&](const Context& context) {
+    variance_ratios(strata, linear, linear + strata.ncolumns, out, context);
+  });
+  return ratios;
 }
 
 // `by_column` has a row for each of is_count, multiplicative and factor, and to standardise counts
 // also for baseline, poisson and shallow. `by_row` has one for size and one for prior.
-py::array residual_rows(const py::array& values, const Array<std::int32_t>& indices,
-                        const Array<std::int64_t>& starts, py::ssize_t stored,
+py::array residual_rows(const Matrix& matrix, py::ssize_t stored,
                         const Array<std::int64_t>& columns, const Array<double>& levels,
                         const Array<std::int64_t>& strata, const Array<double>& adjustments,
                         const Array<std::int64_t>& adjustment_of_row,
@@ -66,30 +183,34 @@ py::array residual_rows(const py::array& values, const Array<std::int32_t>& indi
                           to_indices(adjustment_of_row, adjustments.shape(0)),
                           size};
   const Standardising scales{line(2), line(3), line(4), line(5), size + nrows};
-  return with_rows(values, indices, starts, stored, [&](const auto& rows) {
-    require(static_cast<std::size_t>(nrows) == rows.rows, "each row needs a stratum");
-    const auto filled = [&](auto out) -> py::array {
-      auto* first = out.mutable_data();
-      without_gil(
-          1, [&](const Context& context) { write_residuals(rows, means, scales, first, context); });
-      return std::move(out);
-    };
-    return single ? filled(Array<float>({nrows, width})) : filled(Array<double>({nrows, width}));
-  });
+  const StoredRows rows(matrix, stored);
+  require(nrows == rows.nrows(), "each row needs a stratum");
+  const auto filled = [&](auto out) -> py::array {
+    auto* first = out.mutable_data();
+    without_gil(1, [&](const Context& context) {
+      write_residuals(rows.view(), means, scales, first, context);
+    });
+    return std::move(out);
+  };
+  return single ? filled(Array<float>({nrows, width})) : filled(Array<double>({nrows, width}));
 }
 
+using Means = std::array<Array<double>, 3>;  // As in `Variances`.
+
 // The effects, their errors and their statistics.
-Array<double> compare_folds(const Array<double>& mean, const Array<double>& linear,
-                            const Array<double>& rest, const Array<double>& is_count) {
-  require(mean.ndim() == 2 && mean.shape(0) > 0, "the means must be sources x columns");
-  const auto nsources = static_cast<std::size_t>(mean.shape(0)),
-             width = static_cast<std::size_t>(mean.shape(1));
-  const SourceMeans means{mean.data(), sized(linear, mean.size()), sized(rest, mean.size()),
-                          nsources, width};
+Array<double> compare_folds(const Means& controls, const Means& sources,
+                            const Array<double>& is_count) {
+  const Array<double>& mean = sources[0];
+  require(mean.ndim() == 2, "the means must be sources x columns");
+  const auto count = static_cast<std::size_t>(mean.shape(0));
+  const auto width = static_cast<std::size_t>(mean.shape(1)), size = count * width;
+  const auto checked = [](const Means& tables, std::size_t values) {
+    return Variances{sized(tables[0], values), sized(tables[1], values), sized(tables[2], values)};
+  };
+  const SourceMeans means{checked(controls, width), checked(sources, size), count, width};
   const double* counts = sized(is_count, width);
-  Array<double> tables({py::ssize_t{3}, mean.shape(0) - 1, mean.shape(1)});
+  Array<double> tables({py::ssize_t{3}, mean.shape(0), mean.shape(1)});
   double* first = tables.mutable_data();
-  const std::size_t size = (nsources - 1) * width;
   without_gil(1, [&](const Context& context) {
     fold_changes(means, counts, {first, first + size, first + 2 * size}, context);
   });
@@ -99,60 +220,18 @@ Array<double> compare_folds(const Array<double>& mean, const Array<double>& line
 }  // namespace
 
 void bind_effects(py::module_& module) {
-  module.def("fold_changes", &compare_folds, py::arg("mean"), py::arg("linear"), py::arg("rest"),
-             py::arg("is_count"));
-  module.def("residual_rows", &residual_rows, py::arg("values"), py::arg("indices"),
-             py::arg("starts"), py::arg("stored"), py::arg("columns"), py::arg("levels"),
-             py::arg("strata"), py::arg("adjustments"), py::arg("adjustment_of_row"),
-             py::arg("by_column"), py::arg("by_row"), py::arg("single"));
-
-  module.def(
-      "survey_columns",
-      [](const py::array& values, const Array<std::int32_t>& indices,
-         const Array<std::int64_t>& starts, const Array<bool>& kept,
-         const Array<std::int64_t>& bin_of_column, py::ssize_t bins, int threads) {
-        require(bins >= 0 && bins <= 1024, "there must be between 0 and 1024 bins");
-        return with_rows(values, indices, starts, bin_of_column.size(), [&](const auto& rows) {
-          require(static_cast<std::size_t>(kept.size()) == rows.rows, "each row needs a flag");
-          Array<double> totals({kept.size(), bins});
-          const Bins binning{to_indices(bin_of_column, std::max<py::ssize_t>(bins, 1)),
-                             static_cast<std::size_t>(bins), totals.mutable_data()};
-          auto tallies = without_gil(threads, [&](const Context& context) {
-            return survey(rows, kept.data(), binning, context);
-          });
-          return std::make_pair(to_array(std::move(tallies)), totals);
-        });
-      },
-      py::arg("values"), py::arg("indices"), py::arg("starts"), py::arg("kept"),
-      py::arg("bin_of_column"), py::arg("bins"), py::arg("threads"));
-
-  module.def(
-      "add_power_sums",
-      [](const py::array& values, const Array<std::int32_t>& indices,
-         const Array<std::int64_t>& starts, const Array<std::int64_t>& set_starts,
-         const Array<std::int64_t>& set_rows, const Array<double>& weights,
-         const Array<double>& factor, const Array<double>& scaled, const Array<double>& origin,
-         py::array_t<double, py::array::c_style> out, int threads) {
-        require(out.ndim() == 3 && out.shape(1) + 1 == set_starts.size() &&
-                    out.shape(2) == origin.size() && scaled.size() == origin.size() &&
-                    weights.size() == set_rows.size(),
-                "out must be powers x sets x columns, with a weight for each row of each set");
-        const py::ssize_t powers = out.shape(0);
-        require(powers == 1 || powers == 2 || powers == 4, "there must be 1, 2 or 4 powers");
-        const RowSets sets{to_starts(set_starts, set_rows.size()),
-                           to_indices(set_rows, factor.size()), weights.data()};
-        const Rescaling rescaling{factor.data(), scaled.data(), origin.data()};
-        double* sums = out.mutable_data();
-        with_rows(values, indices, starts, origin.size(), [&](const auto& rows) {
-          require(static_cast<std::size_t>(factor.size()) == rows.rows, "each row needs a factor");
-          without_gil(threads, [&](const Context& context) {
-            add_power_sums(rows, sets, rescaling, static_cast<int>(powers), sums, context);
-          });
-        });
-      },
-      py::arg("values"), py::arg("indices"), py::arg("starts"), py::arg("set_starts"),
-      py::arg("set_rows"), py::arg("weights"), py::arg("factor"), py::arg("scaled"),
-      py::arg("origin"), py::arg("out").noconvert(), py::arg("threads"));
+  using py::arg;
+  module.def("has_duplicates", &repeats_a_column, arg("indices"), arg("starts"), arg("columns"));
+  module.def("survey_columns", &survey_columns, arg("matrix"), arg("kept"), arg("bin_of_column"),
+             arg("bins"), arg("threads"));
+  module.def("add_power_sums", &add_sums, arg("pieces"), arg("scaled"), arg("origin"),
+             arg("out").noconvert(), arg("threads"));
+  module.def("pooled_squares", &pooled_squares, arg("squares"), arg("left_out"));
+  module.def("variance_ratios", &ratios_of, arg("squares"), arg("parts"));
+  module.def("residual_rows", &residual_rows, arg("matrix"), arg("stored"), arg("columns"),
+             arg("levels"), arg("strata"), arg("adjustments"), arg("adjustment_of_row"),
+             arg("by_column"), arg("by_row"), arg("single"));
+  module.def("fold_changes", &compare_folds, arg("controls"), arg("sources"), arg("is_count"));
 }
 
 }  // namespace knockdag::bindings

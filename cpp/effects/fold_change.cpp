@@ -1,11 +1,9 @@
 #include "effects/fold_change.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
-#include <vector>
 
+#include "support/bits.hpp"
 #include "support/dispatch.hpp"
 
 namespace knockdag {
@@ -14,13 +12,6 @@ namespace {
 // NaN passes through both.
 inline double at_least(double value, double least) { return value < least ? least : value; }
 inline double at_most(double value, double most) { return value > most ? most : value; }
-
-template <class To, class From>
-inline To bits_as(From from) {
-  To to;
-  std::memcpy(&to, &from, sizeof to);
-  return to;
-}
 
 // log(1 + step), given `sum`, which is 1 + step, as well. Unlike the library's it vectorises.
 inline double log_of(double sum, double step) {
@@ -47,15 +38,18 @@ inline double deviance(double value, double mean, double a, double b) {
 }
 
 KNOCKDAG_VECTORISED void compare_source(const SourceMeans& means, std::size_t source,
-                                        const double* is_count, const double* least,
-                                        double* __restrict effect, double* __restrict error,
-                                        double* __restrict statistic) {
+                                        const double* is_count, double* __restrict effect,
+                                        double* __restrict error, double* __restrict statistic) {
   const std::size_t width = means.ncolumns, first = source * width;
-  const double *mean = means.mean, *linear = means.linear, *rest = means.rest;
+  const auto [mean, linear, rest] = means.sources;
+  const Variances controls = means.controls;
   for (std::size_t c = 0; c < width; ++c) {
-    const double treated = at_least(mean[first + c], 0), control = at_least(mean[c], 0);
-    const double a = linear[first + c], a0 = linear[c];
-    const double b = at_least(rest[first + c], least[c] * a), b0 = at_least(rest[c], least[c] * a0);
+    const double treated = at_least(mean[first + c], 0), control = at_least(controls.mean[c], 0);
+    const double a = linear[first + c], a0 = controls.linear[c];
+    // The deviance needs `rest` > 0, which this little makes no different from Poisson's.
+    const double least = 1e-9 / (treated + control + a);
+    const double b = at_least(rest[first + c], least * a),
+                 b0 = at_least(controls.rest[c], least * a0);
     const auto pooled = [&](double level) {
       const double own = a + b * level, other = a0 + b0 * level;
       return (other * treated + own * control) / (own + other);
@@ -85,16 +79,10 @@ KNOCKDAG_VECTORISED void compare_source(const SourceMeans& means, std::size_t so
 void fold_changes(const SourceMeans& means, const double* is_count, const FoldChanges& out,
                   const Context& context) {
   const std::size_t width = means.ncolumns;
-  // The deviance needs `rest` > 0, which this little makes no different from Poisson's.
-  std::vector<double> least(width);
-  for (std::size_t first = 0; first < means.nsources * width; first += width) {
-    for (std::size_t c = 0; c < width; ++c) least[c] = std::max(least[c], means.mean[first + c]);
-  }
-  for (double& value : least) value = 1e-9 / value;
-  for (std::size_t source = 1; source < means.nsources; ++source) {
+  for (std::size_t source = 0; source < means.nsources; ++source) {
     if (source % 1024 == 0) context.poll();
-    const std::size_t first = (source - 1) * width;
-    compare_source(means, source, is_count, least.data(), out.effect + first, out.error + first,
+    const std::size_t first = source * width;
+    compare_source(means, source, is_count, out.effect + first, out.error + first,
                    out.statistic + first);
   }
 }

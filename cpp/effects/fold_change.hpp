@@ -7,15 +7,18 @@
 
 namespace knockdag {
 
-// Tables of sources x columns, with the controls first. A mean m has the variance
-// `linear` m + `rest` m^2, so `linear` is the size of one count.
-struct SourceMeans {
+// A mean m has the variance `linear` m + `rest` m^2, so `linear` is the size of one count.
+struct Variances {
   const double *mean, *linear, *rest;
+};
+
+struct SourceMeans {
+  Variances controls, sources;  // One row, and sources x columns.
   std::size_t nsources, ncolumns;
 };
 
-// Tables without the controls. An effect is a log fold change where `is_count` is not 0, and
-// otherwise a difference.
+// Sources x columns. An effect is a log fold change where `is_count` is not 0, and otherwise a
+// difference.
 struct FoldChanges {
   double *effect, *error, *statistic;
 };

@@ -39,7 +39,7 @@ class RowReader {
 
  private:
   const std::vector<std::int64_t>& columns_;
-  std::vector<std::size_t> places_;
+  std::vector<std::uint32_t> places_;
   std::vector<double> values_;
   bool is_leading_ = true;
 };
@@ -86,35 +86,26 @@ KNOCKDAG_VECTORISED void write(const double* values, const double* factor, std::
 
 }  // namespace
 
-template <class Rows, class Out>
+template <class Out>
 void write_residuals(const Rows& rows, const FittedMeans& means, const Standardising& scales,
                      Out* out, const Context& context) {
   const std::size_t width = means.columns.size();
-  RowReader reader(means.columns, rows.columns);
-  for (std::size_t r = 0; r < rows.rows; ++r) {
-    if (r % 1024 == 0) context.poll();
-    double* values = reader.read(rows, r);
-    subtract_means(values, means, r);
-    if (scales.baseline) standardise(values, means, scales, r);
-    write(values, scales.factor, width, out + r * width);
-  }
+  const auto write_all = [&](const auto& stored) {
+    RowReader reader(means.columns, stored.columns);
+    for (std::size_t r = 0; r < stored.rows; ++r) {
+      if (r % 1024 == 0) context.poll();
+      double* values = reader.read(stored, r);
+      subtract_means(values, means, r);
+      if (scales.baseline) standardise(values, means, scales, r);
+      write(values, scales.factor, width, out + r * width);
+    }
+  };
+  std::visit(write_all, rows);
 }
 
-template void write_residuals(const DenseRows<float>&, const FittedMeans&, const Standardising&,
-                              float*, const Context&);
-template void write_residuals(const DenseRows<float>&, const FittedMeans&, const Standardising&,
-                              double*, const Context&);
-template void write_residuals(const DenseRows<double>&, const FittedMeans&, const Standardising&,
-                              float*, const Context&);
-template void write_residuals(const DenseRows<double>&, const FittedMeans&, const Standardising&,
-                              double*, const Context&);
-template void write_residuals(const SparseRows<float>&, const FittedMeans&, const Standardising&,
-                              float*, const Context&);
-template void write_residuals(const SparseRows<float>&, const FittedMeans&, const Standardising&,
-                              double*, const Context&);
-template void write_residuals(const SparseRows<double>&, const FittedMeans&, const Standardising&,
-                              float*, const Context&);
-template void write_residuals(const SparseRows<double>&, const FittedMeans&, const Standardising&,
-                              double*, const Context&);
+template void write_residuals(const Rows&, const FittedMeans&, const Standardising&, float*,
+                              const Context&);
+template void write_residuals(const Rows&, const FittedMeans&, const Standardising&, double*,
+                              const Context&);
 
 }  // namespace knockdag

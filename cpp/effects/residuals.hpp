@@ -29,7 +29,7 @@ struct Standardising {
 };
 
 // `out` is rows x columns.
-template <class Rows, class Out>
+template <class Out>
 void write_residuals(const Rows& rows, const FittedMeans& means, const Standardising& scales,
                      Out* out, const Context& context);
 

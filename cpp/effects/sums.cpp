@@ -1,5 +1,7 @@
 #include "effects/sums.hpp"
 
+#include <algorithm>
+
 #include "support/dispatch.hpp"
 
 namespace knockdag {
@@ -23,7 +25,7 @@ inline void add(double x, double weight, double* __restrict sum, std::size_t str
 
 template <int kPowers, class T>
 KNOCKDAG_VECTORISED void add_row(const DenseRows<T>& rows, std::size_t r, Rescaling rescaling,
-                                 Share share) {
+                                 bool /*all_scaled*/, Share share) {
   const T* __restrict row = rows.row(r);
   for (std::size_t c = 0, width = rows.columns; c < width; ++c) {
     const double factor = rescaling.scaled[c] * share.factor + (1 - rescaling.scaled[c]);
@@ -32,42 +34,44 @@ KNOCKDAG_VECTORISED void add_row(const DenseRows<T>& rows, std::size_t r, Rescal
 }
 
 template <int kPowers, class T>
-void add_row(const SparseRows<T>& rows, std::size_t r, Rescaling rescaling, Share share) {
-  rows.for_each(r, [&](std::size_t c, double value) {
-    const double factor = rescaling.scaled[c] * share.factor + (1 - rescaling.scaled[c]);
+void add_row(const SparseRows<T>& rows, std::size_t r, Rescaling rescaling, bool all_scaled,
+             Share share) {
+  rows.for_each(r, [=](std::size_t c, double value) {
+    const double factor = all_scaled || rescaling.scaled[c] != 0 ? share.factor : 1.0;
     add<kPowers>(value * factor, share.weight, share.sums + c, share.stride);
   });
 }
 
 }  // namespace
 
-template <class Rows>
-void add_power_sums(const Rows& rows, const RowSets& sets, const Rescaling& rescaling, int powers,
-                    double* out, const Context& context) {
-  const std::size_t count = sets.starts.size() - 1;
-  // A thread costs about as much as a million values.
-  const std::size_t values =
-      sets.rows.size() * (rows.stored() / std::max<std::size_t>(rows.rows, 1));
-  context.parallel_for(count, 1 + (count << 20) / (1 + values), [&](int, std::size_t set) {
-    for (auto at = sets.starts[set]; at < sets.starts[set + 1]; ++at) {
+void add_power_sums(const std::vector<RowSets>& pieces, const Rescaling& rescaling,
+                    const PowerSums& out, const Context& context) {
+  const bool all_scaled = std::count(rescaling.scaled, rescaling.scaled + out.ncolumns, 0.0) == 0;
+  std::size_t values = 0;
+  for (const RowSets& piece : pieces) {
+    std::visit(
+        [&](const auto& rows) {
+          values += piece.members.size() * (rows.stored() / std::max<std::size_t>(rows.rows, 1));
+        },
+        piece.rows);
+  }
+  const auto add_set = [&](const auto& rows, const RowSets& piece, std::size_t set) {
+    for (auto at = piece.starts[set]; at < piece.starts[set + 1]; ++at) {
       if (at % 1024 == 0) context.poll();
-      const std::size_t r = sets.rows[at];
-      const Share share{sets.weights[at], rescaling.factor[r], out + set * rows.columns,
-                        count * rows.columns};
-      if (powers == 1) add_row<1>(rows, r, rescaling, share);
-      if (powers == 2) add_row<2>(rows, r, rescaling, share);
-      if (powers == 4) add_row<4>(rows, r, rescaling, share);
+      const std::size_t r = piece.members[at];
+      const Share share{piece.weights[at], piece.factor[r], out.sums + set * out.ncolumns,
+                        out.nsets * out.ncolumns};
+      if (out.npowers == 1) add_row<1>(rows, r, rescaling, all_scaled, share);
+      if (out.npowers == 2) add_row<2>(rows, r, rescaling, all_scaled, share);
+      if (out.npowers == 4) add_row<4>(rows, r, rescaling, all_scaled, share);
+    }
+  };
+  // A thread costs about as much as a million values.
+  context.parallel_for(out.nsets, 1 + (out.nsets << 20) / (1 + values), [&](int, std::size_t set) {
+    for (const RowSets& piece : pieces) {
+      std::visit([&](const auto& rows) { add_set(rows, piece, set); }, piece.rows);
     }
   });
 }
-
-template void add_power_sums(const DenseRows<float>&, const RowSets&, const Rescaling&, int,
-                             double*, const Context&);
-template void add_power_sums(const DenseRows<double>&, const RowSets&, const Rescaling&, int,
-                             double*, const Context&);
-template void add_power_sums(const SparseRows<float>&, const RowSets&, const Rescaling&, int,
-                             double*, const Context&);
-template void add_power_sums(const SparseRows<double>&, const RowSets&, const Rescaling&, int,
-                             double*, const Context&);
 
 }  // namespace knockdag

@@ -1,8 +1,10 @@
 #include "effects/survey.hpp"
 
+#include <array>
 #include <cmath>
 #include <limits>
 
+#include "support/bits.hpp"
 #include "support/dispatch.hpp"
 
 namespace knockdag {
@@ -13,7 +15,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Rows are cut into parts by their number of values alone, so that threads change no sum.
 constexpr std::size_t kMostParts = 16;
 constexpr std::size_t kPartValues = 1 << 21;
-constexpr std::size_t kSmall = 8, kAtOnce = 4;
+constexpr std::size_t kSmall = 16, kAtOnce = 4;
 
 // Adding 2^52 rounds to a whole number, and unlike floor() it vectorises everywhere.
 inline bool is_fractional(double x) {
@@ -70,8 +72,21 @@ KNOCKDAG_VECTORISED void tally_rows(const DenseRows<T>& rows, std::size_t r,
 // Some rows' tallies, which `settle` completes.
 struct Part {
   std::vector<double> tallies;
-  std::vector<std::uint32_t> small;  // Columns x kSmall: how often each small whole number is seen.
+  std::vector<std::uint16_t> small;  // kSmall x columns: how often each small whole number is seen.
+  std::size_t counted = 0;           // The rows in `small`.
 };
+
+void settle(Part& part) {
+  const std::size_t width = part.small.size() / kSmall;
+  for (std::size_t whole = 1; whole < kSmall; ++whole) {
+    for (std::size_t c = 0; c < width; ++c) {
+      if (const double times = part.small[whole * width + c]; times > 0)
+        tally(static_cast<double>(whole), &part.tallies[c * kTallies], 1, times);
+    }
+  }
+  part.small = std::vector<std::uint16_t>();
+  part.counted = 0;
+}
 
 // Adds row r, and perhaps some more of the `available` that follow it. Returns how many.
 template <class T>
@@ -93,31 +108,31 @@ std::size_t add_rows(const DenseRows<T>& rows, std::size_t r, std::size_t availa
 template <class T>
 std::size_t add_rows(const SparseRows<T>& rows, std::size_t r, std::size_t /*available*/,
                      const Bins& bins, Part& part) {
-  double unused = 0;
-  double* totals = bins.count > 0 ? bins.totals + r * bins.count : &unused;
-  part.small.resize(rows.columns * kSmall);
-  std::uint32_t* small = part.small.data();
-  const std::int64_t* bin = bins.of_column.data();
-  rows.for_each(r, [&](std::size_t c, double value) {
-    const int whole = value >= 0 && value < kSmall ? static_cast<int>(value) : 0;
-    if (whole == value) {
-      ++small[c * kSmall + whole];
+  if (part.counted == std::numeric_limits<std::uint16_t>::max()) settle(part);
+  ++part.counted;
+  const std::size_t width = rows.columns;
+  part.small.resize(width * kSmall);
+  std::array<double, kMostBins> totals{};
+  std::array<std::uint32_t, kMostBins> small_totals{};
+  std::uint16_t* small = part.small.data();
+  const std::uint8_t* bin = bins.of_column.data();
+  rows.for_each(r, [&](std::size_t c, T value) {
+    // Adding this leaves a small number, rounded, in the lowest bits.
+    constexpr float kRounder = 0x1p23F;
+    const float rounded = static_cast<float>(value) + kRounder;
+    const std::uint32_t whole = bits_as<std::uint32_t>(rounded) - bits_as<std::uint32_t>(kRounder);
+    if (whole < kSmall && rounded - kRounder == value) {
+      ++small[whole * width + c];
+      small_totals[bin[c]] += whole;
     } else {
       tally(value, &part.tallies[c * kTallies], 1);
-      if (value != value) return;
+      if (value == value) totals[bin[c]] += value;
     }
-    totals[bin[c]] += value;
   });
-  return 1;
-}
-
-void settle(Part& part) {
-  for (std::size_t at = 0; at < part.small.size(); ++at) {
-    if (part.small[at])
-      tally(static_cast<double>(at % kSmall), &part.tallies[at / kSmall * kTallies], 1,
-            part.small[at]);
+  for (std::size_t at = 0; at < bins.count; ++at) {
+    bins.totals[r * bins.count + at] = totals[at] + small_totals[at];
   }
-  part.small = std::vector<std::uint32_t>();
+  return 1;
 }
 
 std::vector<double> blank(std::size_t tile, std::size_t columns) {
@@ -129,11 +144,9 @@ std::vector<double> blank(std::size_t tile, std::size_t columns) {
   return tallies;
 }
 
-}  // namespace
-
-template <class Rows>
-std::vector<double> survey(const Rows& rows, const bool* kept, const Bins& bins,
-                           const Context& context) {
+template <class Stored>
+std::vector<double> tallies_of(const Stored& rows, const bool* kept, const Bins& bins,
+                               const Context& context) {
   const std::size_t tile = tile_of(rows);
   const std::size_t count = std::min(kMostParts, 1 + rows.stored() / kPartValues);
   std::vector<Part> parts(count, {blank(tile, rows.columns), {}});
@@ -165,13 +178,12 @@ std::vector<double> survey(const Rows& rows, const bool* kept, const Bins& bins,
   return result;
 }
 
-template std::vector<double> survey(const DenseRows<float>&, const bool*, const Bins&,
-                                    const Context&);
-template std::vector<double> survey(const DenseRows<double>&, const bool*, const Bins&,
-                                    const Context&);
-template std::vector<double> survey(const SparseRows<float>&, const bool*, const Bins&,
-                                    const Context&);
-template std::vector<double> survey(const SparseRows<double>&, const bool*, const Bins&,
-                                    const Context&);
+}  // namespace
+
+std::vector<double> survey(const Rows& rows, const bool* kept, const Bins& bins,
+                           const Context& context) {
+  return std::visit([&](const auto& stored) { return tallies_of(stored, kept, bins, context); },
+                    rows);
+}
 
 }  // namespace knockdag

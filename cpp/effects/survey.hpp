@@ -22,15 +22,16 @@ enum Tally : std::uint8_t {
   kTallies
 };
 
+constexpr std::size_t kMostBins = 32;
+
 // The totals of row r go to totals[r * count ...]. With no bins there are none.
 struct Bins {
-  std::vector<std::int64_t> of_column;
+  std::vector<std::uint8_t> of_column;
   std::size_t count;
   double* totals;
 };
 
 // Returns a kTallies x columns matrix, over the rows that are kept. NaN is a missing value.
-template <class Rows>
 std::vector<double> survey(const Rows& rows, const bool* kept, const Bins& bins,
                            const Context& context);
 

@@ -171,26 +171,23 @@ def sample_tables(
     rows: int,
     seed: int,
 ) -> NDArray[np.uint8]: ...
+def has_duplicates(indices: ArrayLike, starts: ArrayLike, columns: int) -> bool: ...
+def survey_columns(
+    matrix: Sequence[ArrayLike], kept: ArrayLike, bin_of_column: ArrayLike, bins: int, threads: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
 def add_power_sums(
-    values: NDArray[np.generic],
-    indices: ArrayLike,
-    starts: ArrayLike,
-    set_starts: ArrayLike,
-    set_rows: ArrayLike,
-    weights: ArrayLike,
-    factor: ArrayLike,
+    pieces: Sequence[Sequence[object]],
     scaled: ArrayLike,
     origin: ArrayLike,
     out: NDArray[np.float64],
     threads: int,
 ) -> None: ...
-def fold_changes(
-    mean: ArrayLike, linear: ArrayLike, rest: ArrayLike, is_count: ArrayLike
+def pooled_squares(
+    squares: Sequence[ArrayLike], left_out: tuple[ArrayLike, ArrayLike]
 ) -> NDArray[np.float64]: ...
+def variance_ratios(squares: Sequence[ArrayLike], parts: ArrayLike) -> NDArray[np.float32]: ...
 def residual_rows(
-    values: np.ndarray,
-    indices: ArrayLike,
-    starts: ArrayLike,
+    matrix: Sequence[ArrayLike],
     stored: int,
     columns: ArrayLike,
     levels: ArrayLike,
@@ -201,15 +198,9 @@ def residual_rows(
     by_row: ArrayLike,
     single: bool,
 ) -> np.ndarray: ...
-def survey_columns(
-    values: NDArray[np.generic],
-    indices: ArrayLike,
-    starts: ArrayLike,
-    kept: ArrayLike,
-    bin_of_column: ArrayLike,
-    bins: int,
-    threads: int,
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+def fold_changes(
+    controls: Sequence[ArrayLike], sources: Sequence[ArrayLike], is_count: ArrayLike
+) -> NDArray[np.float64]: ...
 def block_scatter(
     values: ArrayLike,
     groups: ArrayLike,

@@ -64,12 +64,9 @@ def _regrouped(fit: Fit) -> tuple[list[Group], np.ndarray, list[object]]:
     """The groups, each row's place among them, and the name of the batch if it stays apart."""
     screen, kept = fit.screen, fit.layout.kept
     of_row = screen.samples.groups[kept]
-    if fit.batch is None:
-        place = {batch: position for position, batch in enumerate(screen.batches)}
-        codes, levels = np.array([place[g.batch] for g in screen.groups])[of_row], screen.batches
-    else:
-        codes, levels = screen.samples.possible_batches[fit.batch]
-        codes = codes[kept]
+    found = screen.samples.possible_batches
+    codes, levels = screen.batch_of_rows() if fit.batch is None else found[fit.batch]
+    codes = codes[kept]
     regimes = screen.regimes
     number = {regime: position for position, regime in enumerate(regimes)}
     regime_of_row = np.array([number[group.regime] for group in screen.groups])[of_row]
@@ -77,7 +74,7 @@ def _regrouped(fit: Fit) -> tuple[list[Group], np.ndarray, list[object]]:
     # A batch that was only found is not worth splitting the rows into groups of a few.
     if fit.batch is not None:
         apart &= len(codes) >= 5 * len(np.unique(regime_of_row * len(levels) + codes))
-    apart |= np.isnan(fit.level).all(axis=1).any()  # Nothing ties some batch to the others.
+    apart |= fit.is_lost.any()  # Nothing ties some batch to the others.
     if not apart:
         codes, levels = 0 * codes, (None,)
     keys, places = np.unique(regime_of_row * len(levels) + codes, return_inverse=True)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from knockdag import _core
 from knockdag.screen import Block
 from knockdag.screen.rows import dense_floats
 
@@ -41,6 +42,8 @@ class Cleaning:
 
     def of(self, places: np.ndarray) -> Cleaning:
         """The same for some of the columns."""
+        if np.array_equal(places, np.arange(len(self.columns))):
+            return self
         return Cleaning(
             self.columns[places], self.floor[places], self.fill[places], self.missing[:, places]
         )
@@ -60,8 +63,12 @@ class Cleaning:
         gaps = self.missing[piece.rows].nonzero() if self.missing.nnz else ((), ())
         if not len(gaps[0]) and not self.logged.any():
             return values
-        values, logged = values.copy(), np.flatnonzero(self.logged)
-        values[:, logged] = np.log(np.maximum(values[:, logged], self.floor[logged]))
+        if self.logged.all():
+            values = np.maximum(values, self.floor)
+            np.log(values, out=values)
+        else:
+            values, logged = values.copy(), np.flatnonzero(self.logged)
+            values[:, logged] = np.log(np.maximum(values[:, logged], self.floor[logged]))
         if len(gaps[0]):
             values[gaps] = self.fill[gaps[1]]
         return values
@@ -71,7 +78,7 @@ class Cleaning:
         values = block.values
         unchanged = self.leaves(block)
         if unchanged and sparse.issparse(values) and not dense:
-            if not values.has_canonical_format:
+            if _core.has_duplicates(values.indices, values.indptr, values.shape[1]):
                 values = values.copy()
                 values.sum_duplicates()
             yield block.rows, self._chosen(values)

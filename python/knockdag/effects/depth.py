@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockdag.effects.layout import Layout
+from knockdag.effects.layout import Layout, indicators
 
 BINS = 16
 REFERENCE_COLUMNS = 500  # The most abundant, which set the level of each unit.
@@ -29,13 +29,13 @@ class Depth(NamedTuple):
 
     @classmethod
     def even(cls, nrows: int) -> Depth:
-        return cls(np.ones(nrows), 0.0, 0.0, 0.0)
+        return cls(np.broadcast_to(1.0, nrows), 0.0, 0.0, 0.0)
 
 
 class _Shared(NamedTuple):
     variance: float  # Of the factor that the bins share.
     noise: np.ndarray  # Each bin's variance besides.
-    credit: float  # From 0 to 1: how far the factor is common to all pairs of bins.
+    belief: float  # From 0 to 1: how far the factor is common to all pairs of bins.
 
     @property
     def reliability(self) -> float:
@@ -60,43 +60,50 @@ def _shared(deviations: np.ndarray, df: int) -> _Shared:
 
 
 def depth_of(totals: np.ndarray, layout: Layout) -> Depth:
-    """From each row's totals over the bins."""
+    """From each row's totals over the bins, which are 0 for a row that is left out."""
     kept = layout.kept
-    totals = totals[kept][:, totals[kept].any(axis=0)]
+    totals = totals[np.ix_(kept, totals.any(axis=0))]
     if totals.shape[1] < 4 or len(totals) < 3:
         return Depth.even(len(kept))
     scale = totals.mean(axis=0)
-    totals, strata = totals / scale, layout.stratum_of_row[kept]
-    members = layout.strata[kept].T
-    nrows = np.maximum(members.sum(axis=1), 1)
-    means = members @ totals / nrows[:, None]
+    totals /= scale
+    strata, nrows = layout.stratum_of_row[kept], layout.by_stratum().clip(1)
+    means = indicators(strata, len(nrows)).T @ totals / nrows[:, None]
     level = np.maximum(np.median(means, axis=1), 1e-3 * means.mean(axis=1) + 1e-12)
-    df = len(totals) - len(np.unique(strata))
-    within = _shared((totals - means[strata]) / level[strata, None], df)
-    occupied = means[np.unique(strata)]
-    logs = np.log(occupied + 0.5 / (scale * nrows[np.unique(strata), None]))
+    occupied = np.flatnonzero(layout.by_stratum())
+    df, deviations = len(totals) - len(occupied), means[strata]
+    deviations -= totals
+    deviations /= level[strata, None]
+    within = _shared(deviations, df)
+    logs = np.log(means[occupied] + 0.5 / (scale * nrows[occupied, None]))
     between = _shared(logs - logs.mean(axis=0), len(logs) - 1)
     if df < _FEWEST_DF and len(logs) > df:
         within = between
-    if not within.credit and not between.credit:
+    if not within.belief and not between.belief:
         return Depth.even(len(kept))
 
     weights = 1 / within.noise / (1 / within.noise).sum()
     # This power leaves the columns uncorrelated; a full division would make them sum to a constant.
-    power = within.credit * (1 - np.sqrt(1 - within.reliability))
+    power = within.belief * (1 - np.sqrt(1 - within.reliability))
     total = totals @ weights + 0.5 * (weights / scale).min()
     of_stratum = np.bincount(strata, total, len(nrows))[strata] / nrows[strata]
     relative = (total / of_stratum) ** power
     relative /= np.bincount(strata, relative, len(nrows))[strata] / nrows[strata]
     size = np.ones(len(kept))
-    size[kept] = relative * of_stratum ** max(within.credit, between.credit)
+    size[kept] = relative * of_stratum ** max(within.belief, between.belief)
     size[kept] /= size[kept].mean()
     return Depth(
         size,
-        within.credit * within.variance,
-        between.credit * between.variance,
-        max(within.credit * within.reliability, between.credit * between.reliability),
+        within.belief * within.variance,
+        between.belief * between.variance,
+        max(within.belief * within.reliability, between.belief * between.reliability),
     )
+
+
+def _row_medians(table: np.ndarray) -> np.ndarray:
+    """A vectorised sort is several times quicker than the selection of `np.median`."""
+    ordered, width = np.sort(table), table.shape[1]
+    return (ordered[:, [(width - 1) // 2]] + ordered[:, [width // 2]]) / 2
 
 
 def unit_offsets(
@@ -117,15 +124,15 @@ def unit_offsets(
     offset = np.where(offset > 0, offset, 1.0)
     for _ in range(4):
         z = (np.sqrt(fold / offset) - 1) * 2 * np.sqrt(precision)
-        spread = np.maximum(np.median(abs(z), axis=1, keepdims=True) / 0.6745, 1)
+        spread = np.maximum(_row_medians(abs(z)) / 0.6745, 1)
         weights = precision * np.maximum(1 - (z / (_BIWEIGHT * spread)) ** 2, 0) ** 2
         total = np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
         offset = np.maximum((weights * fold).sum(axis=1, keepdims=True) / total, offset / 2)
     # Where many columns changed, some did so too little to be told, and may all pull one way.
-    pull = (spread - 1) ** 2 / np.median(precision, axis=1, keepdims=True).clip(1e-300)
+    pull = (spread - 1) ** 2 / _row_medians(precision).clip(1e-300)
     error = (spread**2 / total + pull).ravel()
     # A change that all columns share, far beyond its error, is depth however unusual it is.
     change = np.log(offset.ravel() * sizes)
     prior = np.maximum(prior, change**2 - _SURE**2 * error)
-    trust = prior / (prior + error)
-    return np.exp(trust * change) / sizes, trust * error
+    shrinkage = prior / (prior + error)
+    return np.exp(shrinkage * change) / sizes, shrinkage * error

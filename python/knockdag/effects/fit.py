@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knockdag.effects import runs
+from knockdag.effects.copies import copies_in, with_copies
 from knockdag.effects.layout import Layout, layout_of
 from knockdag.effects.levels import Precision, baseline_of, unit_levels, without_depth
 from knockdag.effects.model import Model, fitted_model
@@ -17,14 +18,12 @@ from knockdag.effects.regression import Term, terms_of
 from knockdag.effects.scatter import (
     across_units,
     adjust_squares,
-    copies_in,
     from_summaries,
     scatter_of,
-    with_copies,
 )
 from knockdag.effects.totals import totals_of
 from knockdag.effects.transforms import transformed
-from knockdag.screen import ArrayRows, Factor, Screen
+from knockdag.screen import ArrayRows, Screen
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
 
@@ -60,6 +59,11 @@ class Fit:
         return self.seen.is_count[: len(self.baseline)]
 
     @property
+    def is_lost(self) -> np.ndarray:
+        """The units of which nothing is known."""
+        return _is_lost(self.level)
+
+    @property
     def is_logged(self) -> np.ndarray:
         return self.seen.cleaning.logged[: len(self.baseline)]
 
@@ -89,7 +93,7 @@ def _fitted(screen: Screen, rows: Screen, layout: Layout, choices: Choices, thre
     seen, regression, means, squares, known, sums = totals
     model, exposure = fitted_model(layout, seen, regression, means, sums)
     if has_rows and len(sums):
-        adjust_squares(rows, regression, model, totals, threads)
+        adjust_squares(rows, layout, model, totals, threads)
 
     level, precision = unit_levels(layout, seen, regression, model, known, exposure)
     scatter, nrows = scatter_of(layout, seen, regression, model, squares, exposure), layout.nrows
@@ -100,7 +104,7 @@ def _fitted(screen: Screen, rows: Screen, layout: Layout, choices: Choices, thre
     baseline, precision = baseline_of(layout, level, precision)
 
     noise = noise_of(scatter, seen.is_count, seen.survey.fractional == 0, seen.survey.mean)
-    df, notes = float(scatter.df.sum(axis=0).max()), seen.notes(screen)
+    df, notes = float(scatter.total_df.max()), seen.notes(screen)
     copies = copies_in(rows, layout, seen, noise) if choices.mask else 1.0
     if copies > 1:
         noise, precision, df = with_copies(noise, precision, df, layout.kept.sum(), copies)
@@ -140,13 +144,15 @@ def _means_as_rows(screen: Screen) -> Screen:
 
 def _declared_terms(screen: Screen, layout: Layout) -> list[Term]:
     """The batch, whose name is None, and the covariates."""
-    place = {batch: position for position, batch in enumerate(screen.batches)}
-    of_group = np.array([place[group.batch] for group in screen.groups])
-    given = {
-        None: Factor(of_group[screen.samples.groups], screen.batches),
-        **screen.samples.covariates,
-    }
+    batch = {None: screen.batch_of_rows()} if len(screen.batches) > 1 else {}
+    given = {**batch, **screen.samples.covariates}
     return [term for name, column in given.items() for term in terms_of(name, column, layout.kept)]
+
+
+def _is_lost(level: np.ndarray) -> np.ndarray:
+    lost = np.isnan(level[:, 0])
+    lost[lost] = np.isnan(level[lost]).all(axis=1)
+    return lost
 
 
 def _notes_on_design(layout: Layout, level: np.ndarray) -> list[str]:
@@ -158,8 +164,7 @@ def _notes_on_design(layout: Layout, level: np.ndarray) -> list[str]:
             "Without controls, effects hold only as far as they add up. Knockouts along one "
             "pathway do not, and then every effect on a node can be off by one amount."
         )
-    suspects = np.flatnonzero(np.isnan(level[:, 0]))
-    lost = [layout.units[place].regime for place in suspects if np.isnan(level[place]).all()]
+    lost = [layout.units[place].regime for place in np.flatnonzero(_is_lost(level))]
     if lost:
         notes.append(
             f"Nothing is known of {listed(dict.fromkeys(lost))}: the design does not tell them "

@@ -53,7 +53,7 @@ def unit_levels(
 ) -> tuple[np.ndarray, Precision]:
     """Each unit's mean, or NaN where it has no value or the design does not identify it."""
     square, total = seen.weight**2, regression.weight.clip(1e-300)
-    shallow, flat = (layout.strata.T @ (square / size) / total for size in (seen.depth.size, 1))
+    shallow, flat = (layout.by_stratum(square / size) / total for size in (seen.depth.size, 1))
     share = None
     if layout.additive:
         ntargets, size = regression.ntargets, len(regression.centre)
@@ -129,21 +129,24 @@ def without_depth(
     mean, is_count = seen.survey.mean, seen.is_count
     some = np.argsort(-mean * is_count, kind="stable")[: min(REFERENCE_COLUMNS, is_count.sum())]
     some = some[mean[some] > 0]
+    some.sort()
+    levels = level.take(some, axis=1)
     base = layout.is_control if layout.has_control else layout.nrows > 0
     weights = precision.weight * base / (precision.weight @ base)
-    reference = (weights @ np.nan_to_num(level[:, some])).clip(1e-3 * mean[some])
-    variance = scatter.squares[:, some].sum(axis=0) / scatter.df[:, some].sum(axis=0).clip(1)
+    reference = (weights @ np.nan_to_num(levels)).clip(1e-3 * mean[some])
+    variance = scatter.squares.take(some, axis=1).sum(axis=0) / scatter.total_df[some].clip(1)
     variance = np.maximum(variance, mean[some]) / mean[some] ** 2
     sampling = precision.shallow + weights**2 @ precision.shallow
     sizes = np.ones(len(level))
     if not layout.additive:
-        sizes = (layout.members.T @ seen.depth.size / layout.nrows.clip(1)).clip(1e-9)
+        sizes = (layout.by_stratum(seen.depth.size) / layout.nrows.clip(1)).clip(1e-9)
     sizes = np.where(layout.nrows > 0, sizes / (weights @ sizes), 1)
     by_chance = seen.depth.within * (1 / layout.nrows.clip(1) + 1 / (layout.nrows @ base))
     prior = np.maximum(by_chance, 2 * seen.depth.between)
-    offset, error = unit_offsets(
-        level[:, some] / reference, np.outer(sampling, variance), sizes, prior
-    )
+    offset, error = np.empty((2, len(level)))
+    for units in strips(len(some), len(level)):
+        folds = levels[units] / reference, np.outer(sampling[units], variance)
+        offset[units], error[units] = unit_offsets(*folds, sizes[units], prior[units])
     for units in strips(len(mean), len(level)):
         factor = 1 / offset[units, None]
         factor = factor if is_count.all() else np.where(is_count, factor, 1)

@@ -41,7 +41,7 @@ class CountScales(NamedTuple):
 class Model:
     """A row's mean is its stratum's `level` plus, or if `multiplicative` times the exponential of,
     `design @ coefficients - offset`. That of a count is also multiplied by its row's `size`.
-    Rows with the same `pattern` have the same row of the design.
+    Rows with the same `pattern`, if those are given, have the same row of the design.
     """
 
     cleaning: Cleaning
@@ -51,7 +51,7 @@ class Model:
     coefficients: np.ndarray
     offset: np.ndarray
     design: Any
-    pattern: np.ndarray
+    pattern: np.ndarray | None
     size: np.ndarray
     stratum_of_row: np.ndarray
 
@@ -95,15 +95,17 @@ class Model:
         values, columns, rows = piece.values, self.cleaning.columns, piece.rows
         if not self.cleaning.leaves(piece):
             values, columns = self.cleaning.with_gaps().dense(piece), np.arange(len(columns))
-        adjustments, of_row = self.coefficients, self.pattern[:0]
+        adjustments, of_row = self.coefficients, np.zeros(0, np.intp)
         if len(adjustments):
-            _, first, of_row = np.unique(self.pattern[rows], return_index=True, return_inverse=True)
-            adjustments = self.adjustment(np.r_[rows][first])
+            numbers = np.r_[rows]
+            pattern = numbers if self.pattern is None else self.pattern[rows]
+            _, first, of_row = np.unique(pattern, return_index=True, return_inverse=True)
+            adjustments = self.adjustment(numbers[first])
             np.exp(adjustments, out=adjustments, where=self.multiplicative)
         strata, size = self.stratum_of_row[rows], self.size[rows]
         by_column = [self.is_count, self.multiplicative, np.broadcast_to(factors, len(columns))]
         return _core.residual_rows(
-            *core_arrays(values),
+            core_arrays(values),
             values.shape[1],
             columns,
             self.level,
@@ -185,7 +187,7 @@ def fitted_model(
         coefficients,
         offset,
         regression.design,
-        regression.patterns.of_row if multiplicative.any() else np.arange(len(layout.kept)),
+        regression.patterns.of_row if multiplicative.any() else None,
         seen.depth.size,
         layout.stratum_of_row,
     )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from knockdag import _core
 from knockdag.effects.depth import REFERENCE_COLUMNS
 
 _STRIP_VALUES = 1 << 18
@@ -20,7 +21,7 @@ _MOST_RATIO = 20.0
 
 
 def strips(nrows: int, ncolumns: int) -> Iterator[slice]:
-    """Runs of columns whose temporary tables stay in the cache."""
+    """Runs of columns whose temporary tables stay in the cache; with the two swapped, of rows."""
     step = max(_STRIP_VALUES // max(nrows, 1), 16)
     return (slice(start, start + step) for start in range(0, ncolumns, step))
 
@@ -29,7 +30,8 @@ class Scatter(NamedTuple):
     """Strata × columns: sums of squared residuals, their df, and the means that they are about.
 
     The expected sum for each df is a row's variance times `shallow` for variance that falls with
-    depth, and times `flat` for variance that does not. `targeted` is sparse.
+    depth, and times `flat` for variance that does not. `df` may have one column for all, and
+    `targeted` is a CSR matrix.
     """
 
     squares: np.ndarray
@@ -38,6 +40,18 @@ class Scatter(NamedTuple):
     targeted: Any
     shallow: np.ndarray
     flat: np.ndarray
+
+    @property
+    def total_df(self) -> np.ndarray:
+        return np.broadcast_to(self.df.sum(axis=0), self.squares.shape[1])
+
+    def of(self, columns: np.ndarray) -> Scatter:
+        return self._replace(
+            squares=self.squares.take(columns, axis=1),
+            df=self.df.take(columns, axis=1) if self.df.shape[1] > 1 else self.df,
+            mean=self.mean.take(columns, axis=1),
+            targeted=self.targeted[:, columns],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +81,11 @@ def growth(fold: np.ndarray, poisson: np.ndarray) -> np.ndarray:
 def noise_of(
     scatter: Scatter, is_count: np.ndarray, whole: np.ndarray, reference: np.ndarray
 ) -> Noise:
-    nstrata, width = scatter.squares.shape
     reference = np.where(is_count, reference.clip(1e-12), reference)
     depth_share = _depth_share(scatter, is_count, reference)
-    variance, df, poisson, prior_df = np.zeros((4, width))
-    ratio = np.ones((nstrata, width), dtype=np.float32)
-    for strip in strips(nstrata, width):
-        pooled = _pooled(scatter, strip, is_count[strip], reference[strip], depth_share)
-        variance[strip], df[strip], poisson[strip], ratio[:, strip], prior_df[strip] = pooled
+    left_out = _left_out(scatter)
+    variance, df, ratio = _pooled(scatter, left_out, is_count, reference, depth_share)
+    prior_df = _prior_df(scatter, left_out, ratio)
     own = variance.copy()
     for family in (is_count, ~is_count):
         some = np.flatnonzero(family & (variance > 0) & (df < _AMPLE_DF))
@@ -84,10 +95,11 @@ def noise_of(
         variance[some] = relative * unit
     # Whole counts vary at least as Poisson's do, whatever a few of them suggest.
     variance = np.where(is_count & whole, np.maximum(variance, reference), variance)
-    ratio *= np.divide(own, variance, out=np.ones(width), where=variance > 0)
+    ratio *= np.divide(own, variance, out=np.ones(len(own)), where=variance > 0)
     poisson = poisson_share(variance, reference, is_count)
     shallow = (poisson + (1 - poisson) * depth_share) * is_count
-    return Noise(variance, df, reference, poisson, shallow, ratio, scatter.df, prior_df)
+    own_df = np.broadcast_to(scatter.df, ratio.shape)
+    return Noise(variance, df, reference, poisson, shallow, ratio, own_df, prior_df)
 
 
 def poisson_share(variance: np.ndarray, mean: np.ndarray, is_count: np.ndarray) -> np.ndarray:
@@ -95,42 +107,44 @@ def poisson_share(variance: np.ndarray, mean: np.ndarray, is_count: np.ndarray) 
     return share * is_count
 
 
+def _left_out(scatter: Scatter) -> Any:
+    """A target's own variance says nothing of the node's, unless nothing else does."""
+    own, has_df = scatter.targeted.copy(), scatter.df > 0
+    own.data = np.broadcast_to(has_df, own.shape)[own.tocoo().coords].astype(float)
+    own.data *= (own.sum(axis=0) < has_df.sum(axis=0))[own.indices]
+    own.eliminate_zeros()
+    return own
+
+
 def _pooled(
-    scatter: Scatter, strip: Any, is_count: np.ndarray, reference: np.ndarray, depth_share: float
+    scatter: Scatter, left_out: Any, is_count: np.ndarray, reference: np.ndarray, depth_share: float
 ) -> tuple[np.ndarray, ...]:
-    """The variance, its df, its Poisson share, each stratum's ratio to it, and their prior df."""
-    squares, own_df = np.array(scatter.squares[:, strip]), scatter.df[:, strip]
-    # A target's own variance says nothing of the node's, unless nothing else does.
-    df = np.array(own_df)
-    df[scatter.targeted[:, strip].nonzero()] = 0
-    unknown = ~df.any(axis=0)
-    df[:, unknown] = own_df[:, unknown]
-    weight, flat = (df > 0).astype(float), scatter.flat[:, None]
+    """The variance, its df, and each stratum's ratio to it."""
     # A stratum's variance over the reference's is poisson * linear + (1 - poisson) * rest.
-    linear = rest = np.broadcast_to(flat, df.shape)
-    if is_count.any():
-        fold = np.maximum(scatter.mean[:, strip], 0) / reference.clip(1e-12)
-        fold[:, ~is_count] = 1
-        weight /= np.maximum(fold, 1) ** 2  # Or one strong induction would be all the variance.
-        linear = fold * scatter.shallow[:, None]
-        rest = fold * fold * (flat + depth_share * (scatter.shallow[:, None] - flat))
-        rest[:, ~is_count] = flat
-    total, weight = np.einsum("ij,ij->j", weight, squares), weight * df
-    of_linear, of_rest = (np.einsum("ij,ij->j", weight, part) for part in (linear, rest))
+    beyond = scatter.flat + depth_share * (scatter.shallow - scatter.flat)
+    by_stratum = np.array([scatter.shallow, beyond, scatter.flat])
+    strata = scatter.squares, scatter.mean, scatter.df, by_stratum, is_count / reference.clip(1e-12)
+    total, linear, rest, df = _core.pooled_squares(strata, (left_out.indptr, left_out.indices))
     poisson = is_count.astype(float)
     for _ in range(5):
-        variance = total / (poisson * of_linear + (1 - poisson) * of_rest).clip(1e-300)
+        variance = total / (poisson * linear + (1 - poisson) * rest).clip(1e-300)
         poisson = poisson_share(variance, reference, is_count)
-    expected = own_df * (linear * (poisson * variance) + rest * ((1 - poisson) * variance))
-    ratio = np.divide(squares, expected, out=np.ones_like(squares), where=expected > 0)
+    return variance, df, _core.variance_ratios(strata, [poisson, 1 - poisson] * variance)
 
-    # Variances from a scaled inverse chi-square spread by 2 / prior df, beyond chance's 2 / df.
-    some = slice(None, None, 1 + len(df) // _ENOUGH_STRATA)
-    weight, chance = np.minimum(df[some], 30), 2 / df[some].clip(1)
-    weight /= weight.sum(axis=0).clip(1)
-    excess = (weight * ((ratio[some].clip(0, _MOST_RATIO) - 1) ** 2 - chance)).sum(axis=0)
-    excess -= 2 * np.sqrt((weight**2 * chance**2 * (2 + 6 * chance)).sum(axis=0))
-    return variance, df.sum(axis=0), poisson, ratio, 2 / excess.clip(1e-9)
+
+def _prior_df(scatter: Scatter, left_out: Any, ratio: np.ndarray) -> np.ndarray:
+    """Variances from a scaled inverse chi-square spread by 2 / prior df, beyond chance's 2 / df."""
+    chosen = np.arange(0, len(ratio), 1 + len(ratio) // _ENOUGH_STRATA)
+    mass, excess, error = np.zeros((3, ratio.shape[1]))
+    for strip in strips(ratio.shape[1], len(chosen)):
+        some = chosen[strip]
+        df = scatter.df[some]
+        weight, chance = np.minimum(df, 30) * (left_out[some].toarray() == 0), 2 / df.clip(1)
+        spread = (ratio[some].clip(0, _MOST_RATIO) - 1) ** 2
+        mass += weight.sum(axis=0)
+        excess += np.einsum("ij,ij->j", weight, spread - chance)
+        error += np.einsum("ij,ij->j", weight, weight * (chance**2 * (2 + 6 * chance)))
+    return 2 / ((excess - 2 * np.sqrt(error)) / mass.clip(1)).clip(1e-9)
 
 
 def _depth_share(scatter: Scatter, is_count: np.ndarray, reference: np.ndarray) -> float:
@@ -143,9 +157,10 @@ def _depth_share(scatter: Scatter, is_count: np.ndarray, reference: np.ndarray) 
     most = min(REFERENCE_COLUMNS, is_count.sum(), max(_STRIP_VALUES // len(replicated), 16))
     some = np.argsort(-reference * is_count, kind="stable")[:most]
     shares, losses = np.linspace(0, 1, 11), []
-    df = scatter.df[:, some] * (scatter.squares[:, some] > 0)
+    scatter = scatter.of(some)
+    df, left_out = scatter.df * (scatter.squares > 0), _left_out(scatter)
     for share in shares:
-        ratio = _pooled(scatter, some, is_count[some], reference[some], share)[3].clip(1e-12)
+        ratio = _pooled(scatter, left_out, is_count[some], reference[some], share)[2].clip(1e-12)
         losses.append((df * (np.minimum(ratio, _MOST_RATIO) - np.log(ratio))).sum())
     return float(shares[np.argmin(losses)])
 

@@ -23,6 +23,7 @@ from knockdag.support.labels import listed
 # weights need only be near the best, so a usual dispersion serves.
 _USUAL_DISPERSION = 0.05
 _HEAVY_TAILS = 5.0  # Kurtosis.
+_FAR = 0.6 * outliers.GROSS  # Standard deviations, which an outlier itself has raised.
 
 
 class Choices(NamedTuple):
@@ -41,7 +42,7 @@ class Choices(NamedTuple):
 class Observation:
     """Arrays over the columns of `cleaning`: the nodes, and then other counts that show depth.
 
-    `ignored` is rows × nodes, and marks the values that were given and are taken for missing.
+    `ignored` has the rows and nodes of the values that were given and are taken for missing.
     """
 
     cleaning: Cleaning
@@ -50,17 +51,16 @@ class Observation:
     origin: np.ndarray
     depth: Depth
     weight: np.ndarray
-    ignored: Any
+    ignored: np.ndarray
 
     def sums(
-        self, screen: Screen, weights: list[Any], powers: list[int], threads: int
+        self, screen: Screen, sets: list[Any], powers: list[int], threads: int
     ) -> list[np.ndarray]:
         """Weighted sums about `origin`, of counts over their size factor; a gap adds nothing."""
         cleaning = dataclasses.replace(self.cleaning, fill=self.origin)
         pieces = functools.partial(cleaning.pieces, dense=bool(self.origin.any()))
-        weighted = [matrix.multiply(self.weight[:, None]).tocsr() for matrix in weights]
         rescaling = 1 / self.depth.size, self.is_count, self.origin
-        return Summation(pieces, weighted, powers, *rescaling, threads).over(screen)
+        return Summation(pieces, sets, powers, self.weight, *rescaling, threads).over(screen)
 
     def notes(self, screen: Screen) -> list[str]:
         nodes, notes = screen.nodes, []
@@ -76,8 +76,8 @@ class Observation:
             notes.append(f"{named(self.is_count)} are counts{sized}.")
         if self.cleaning.logged.any():
             notes.append(f"{named(self.cleaning.logged)} are skewed, so their logarithm is used.")
-        if count := self.ignored.nnz:
-            rows, places = (ends[:5].tolist() for ends in self.ignored.nonzero())
+        if count := self.ignored.shape[1]:
+            rows, places = self.ignored[:, np.lexsort(self.ignored[::-1])[:5]].tolist()
             cells = [f"row {r + 1:,} of {nodes[j]!r}" for r, j in zip(rows, places, strict=True)]
             more = f" and {count - 5:,} more" * (count > 5)
             notes.append(
@@ -125,10 +125,10 @@ def first_look(screen: Screen, layout: Layout, choices: Choices, threads: int) -
     tallies, totals, given = look(Cleaning.none(columns, nrows), hopeful)
     cleaning = given
     if choices.mask:
-        suspects = np.flatnonzero((outliers.may_hold_codes(tallies) & numeric)[:nnodes])
+        doubtful = np.flatnonzero((outliers.may_hold_codes(tallies) & numeric)[:nnodes])
         cells = [
-            (place, outliers.codes_in(values, _own_rows(layout, place), layout))
-            for place, values in gathered_columns(screen, given, suspects)
+            (place, np.flatnonzero(outliers.codes_in(values, layout.own_rows(place), layout)))
+            for place, values in gathered_columns(screen, given, doubtful)
         ]
         cleaning = _without(given, cells)
     if cleaning is not given:
@@ -150,16 +150,18 @@ def first_look(screen: Screen, layout: Layout, choices: Choices, threads: int) -
 
     abundant = np.argsort(-tallies.mean * is_count, kind="stable")[:REFERENCE_COLUMNS]
     used = np.union1d(np.arange(nnodes), abundant[is_count[abundant]])
-    usual = np.median(tallies.mean[is_count]) if is_count.any() else 0.0
-    weight = depth.size / (1 + _USUAL_DISPERSION * usual * depth.size)
+    weight = depth.size
+    if np.ptp(weight):
+        weight = weight / (1 + _USUAL_DISPERSION * np.median(tallies.mean[is_count]) * weight)
+        weight /= weight[layout.kept].mean()
     return Observation(
         cleaning.of(used),
         tallies.of(used),
         is_count[used],
         np.where(is_count, 0, _origin(tallies))[used],
         depth,
-        weight / weight[layout.kept].mean(),
-        (cleaning.missing - given.missing)[:, :nnodes],
+        weight,
+        _more_gaps(cleaning, given, nnodes),
     )
 
 
@@ -171,14 +173,15 @@ def _origin(tallies: Survey) -> np.ndarray:
     return np.where(narrow, np.where(tallies.least == tallies.greatest, tallies.least, mean), 0)
 
 
-def _own_rows(layout: Layout, place: int) -> np.ndarray:
-    own, rows = layout.own, np.zeros(len(layout.kept), dtype=bool)
-    rows[own.indices[own.indptr[place] : own.indptr[place + 1]]] = True
-    return rows
+def _more_gaps(cleaning: Cleaning, before: Cleaning, nnodes: int) -> np.ndarray:
+    if cleaning is before:
+        return np.zeros((2, 0), np.intp)
+    return np.array((cleaning.missing - before.missing)[:, :nnodes].nonzero())
 
 
 def _without(cleaning: Cleaning, cells: list[tuple[int, np.ndarray]]) -> Cleaning:
-    found = [(place, np.flatnonzero(mask)) for place, mask in cells if mask.any()]
+    """`cells` are some columns, each with the numbers of some rows."""
+    found = [(place, rows) for place, rows in cells if len(rows)]
     if not found:
         return cleaning
     places = np.repeat([place for place, _ in found], [len(rows) for _, rows in found])
@@ -205,11 +208,37 @@ def second_look(
 
     `central` is the sums of second, third and fourth powers about each stratum's mean.
     """
-    nnodes = len(screen.nodes)
-    tallies, wanted = seen.survey.of(np.arange(nnodes)), inspected(screen, seen)
-    second, third, fourth = central[:, :, :nnodes]
+    nnodes, wanted = len(screen.nodes), inspected(screen, seen)
+    tallies = seen.survey.of(np.arange(nnodes))
     positive = wanted & choices.scale & (tallies.least > 0) & (tallies.variance > 0)
-    positive &= tallies.known - tallies.nonzero <= layout.own.sum(axis=0)
+    positive &= tallies.known - tallies.nonzero <= layout.nrows @ layout.targeted
+    doubtful = wanted & _is_doubtful(layout, tallies, central[:, :, :nnodes], positive)
+    columns = gathered_columns(screen, seen.cleaning, np.flatnonzero(doubtful))
+    found = {j: _Shape.of(values, layout.own_rows(j), layout, positive[j]) for j, values in columns}
+
+    evidence = {place: shape.evidence for place, shape in found.items() if shape.evidence}
+    logged = np.array(list(evidence), int)[scales.need_logs([*evidence.values()], positive.sum())]
+    floor, origin = seen.cleaning.floor.copy(), seen.origin.copy()
+    floor[logged], origin[logged] = tallies.least[logged] / 2, 0
+    gross = {j: shape.gross_as_logs if floor[j] > 0 else shape.gross for j, shape in found.items()}
+    if len(wild := outliers.wild_rows(gross.values(), int(wanted.sum()))):
+        gross = {j: np.union1d(wild, gross.get(j, wild)) for j in np.flatnonzero(wanted).tolist()}
+    cleaning = _without(seen.cleaning, list(gross.items()))
+    if cleaning is seen.cleaning and not len(logged):
+        return seen
+    return dataclasses.replace(
+        seen,
+        cleaning=dataclasses.replace(cleaning, floor=floor),
+        origin=origin,
+        ignored=np.hstack([seen.ignored, _more_gaps(cleaning, seen.cleaning, nnodes)]),
+    )
+
+
+def _is_doubtful(
+    layout: Layout, tallies: Survey, central: np.ndarray, positive: np.ndarray
+) -> np.ndarray:
+    """The columns with heavy tails, and the positive ones that are skewed."""
+    second, third, fourth = central
     with np.errstate(all="ignore"):
         variance = second.sum(axis=0) / tallies.known
         skew = third.sum(axis=0) / tallies.known / variance**1.5
@@ -219,40 +248,34 @@ def second_look(
             odd = reach > outliers.GROSS * np.sqrt(variance)
         else:
             odd = ~(tails.sum(axis=0) < _HEAVY_TAILS * tallies.known)
-            odd |= (tails > (0.6 * outliers.GROSS) ** 4 + 6 * layout.nrows[:, None]).any(axis=0)
+            odd |= (tails > _FAR**4 + 6 * layout.nrows[:, None]).any(axis=0)
     # Residuals of a few rows are less skewed than their errors.
     skewed = positive & (skew > scales.LEAST_SKEW * (layout.df / layout.kept.sum()) ** 2)
     if 2 * skewed.sum() > positive.sum():
         skewed = positive
-    suspects = np.flatnonzero(wanted & (variance != 0) & (odd | skewed))
+    return (variance != 0) & (odd | skewed)
 
-    gross, gross_as_logs, evidence, floor = {}, {}, {}, seen.cleaning.floor.copy()
-    for place, values in gathered_columns(screen, seen.cleaning, suspects):
-        own = _own_rows(layout, place)
-        gross[place] = outliers.gross_in(values, own, layout)
-        usable = layout.kept & ~own & np.isfinite(values)
-        if positive[place] and (values[usable] > 0).all():
-            logs = np.log(np.where(values > 0, values, np.nan))
-            gross_as_logs[place] = outliers.gross_in(logs, own, layout)
-            usable &= ~(gross[place] & gross_as_logs[place])
-            evidence[place] = scales.log_evidence(values[usable], layout.stratum_of_row[usable])
-    origin = seen.origin.copy()
-    for place in np.array(list(evidence), int)[
-        scales.need_logs([*evidence.values()], positive.sum())
-    ]:
-        gross[place], floor[place], origin[place] = (
-            gross_as_logs[place],
-            tallies.least[place] / 2,
-            0,
-        )
-    if (wild := outliers.wild_rows(gross.values(), int(wanted.sum()))).any():
-        gross = {place: wild | gross.get(place, wild) for place in np.flatnonzero(wanted).tolist()}
-    cleaning = _without(seen.cleaning, list(gross.items()))
-    if cleaning is seen.cleaning and np.isnan(floor).all():
-        return seen
-    return dataclasses.replace(
-        seen,
-        cleaning=dataclasses.replace(cleaning, floor=floor),
-        origin=origin,
-        ignored=seen.ignored + (cleaning.missing - seen.cleaning.missing)[:, :nnodes],
-    )
+
+class _Shape(NamedTuple):
+    """The rows of one column's gross outliers on either scale, and the case for logarithms."""
+
+    gross: np.ndarray
+    gross_as_logs: np.ndarray
+    evidence: scales.LogEvidence | None
+
+    @classmethod
+    def of(cls, values: np.ndarray, own: np.ndarray, layout: Layout, positive: bool) -> _Shape:
+        usable, none = layout.kept & ~own & np.isfinite(values), np.zeros(0, np.intp)
+        if not positive or (usable & (values <= 0)).any():
+            return cls(outliers.gross_in(values, own, layout), none, None)
+        logs, strata = np.log(np.where(values > 0, values, np.nan)), layout.stratum_of_row
+        evidence = scales.log_evidence(values[usable], logs[usable], strata[usable])
+        # Seeking outliers takes most of the time, so it is done only where some may be found.
+        odd = not (evidence.log_kurtosis < _HEAVY_TAILS and evidence.log_reach < _FAR)
+        if not odd and evidence.is_clear:
+            return cls(none, none, evidence)
+        gross, as_logs = (outliers.gross_in(given, own, layout) for given in (values, logs))
+        if len(both := np.intersect1d(gross, as_logs)):
+            usable[both] = False
+            evidence = scales.log_evidence(values[usable], logs[usable], strata[usable])
+        return cls(gross, as_logs, evidence)

@@ -45,7 +45,7 @@ def codes_in(values: np.ndarray, own: np.ndarray, layout: Layout) -> np.ndarray:
         if _is_code(extreme):
             is_odd = (extreme < 0 <= low and high > low) or gap > 2 * (high - low) > 0
         else:
-            alone = here.sum() == 1 and layout.strata.sum(axis=0)[layout.stratum_of_row[here]] > 1
+            alone = here.sum() == 1 and layout.by_stratum()[layout.stratum_of_row[here]] > 1
             is_odd = bool(alone) and not own[here].any() and low >= 0 and gap > GROSS * high > 0
         found |= here & is_odd
     return found
@@ -53,16 +53,16 @@ def codes_in(values: np.ndarray, own: np.ndarray, layout: Layout) -> np.ndarray:
 
 def gross_in(values: np.ndarray, own: np.ndarray, layout: Layout) -> np.ndarray:
     """The rows whose value is far from its unit's, and from every other unit's too."""
-    found = np.zeros(len(values), dtype=bool)
     rows = np.flatnonzero(layout.kept & np.isfinite(values) & ~(own & layout.additive))
     if len(rows) < 4:
-        return found
+        return rows[:0]
     if layout.additive:
+        found = np.zeros(len(values), dtype=bool)
         low, high = np.quantile(values[rows], [0.005, 0.995])
         found[rows] = (abs(values[rows] - (low + high) / 2) > 2.5 * (high - low)) & (high > low)
         # An effect moves most of the rows that carry its target.
         explained = layout.members.T @ found > layout.nrows / 2
-        return found & (layout.members @ explained == 0)
+        return np.flatnonzero(found & (layout.members @ explained == 0))
 
     # Two sorts, the second by radix, take a third of the time of `lexsort`.
     rows = rows[np.argsort(values[rows])]
@@ -79,16 +79,16 @@ def gross_in(values: np.ndarray, own: np.ndarray, layout: Layout) -> np.ndarray:
     informative[middle] = False
     informative &= ~own[rows]
     if informative.sum() < 8:
-        return found
+        return rows[:0]
     half, most = np.quantile(distance[informative], [0.5, 0.9])
     scale = max(half / 0.6745, min(most / 1.645, 5 * half))
     quartiles = ordered[first + (sizes - 1) * 3 // 4] - ordered[first + (sizes + 2) // 4]
     scales = np.maximum(scale, np.where(sizes > 4, quartiles / 1.349, 0)).repeat(sizes)
     beyond = np.maximum(centres.min() - ordered, ordered - centres.max())
-    found[rows] = (distance > GROSS * scales) & (beyond > GROSS / 2 * scale) & (scale > 0)
-    return found
+    return rows[(distance > GROSS * scales) & (beyond > GROSS / 2 * scale) & (scale > 0)]
 
 
 def wild_rows(gross: Iterable[np.ndarray], ncolumns: int) -> np.ndarray:
     """The rows with so many gross errors that their other values are no measurements either."""
-    return np.asarray(sum(gross) >= max(_WILD_COLUMNS, _WILD_SHARE * ncolumns))
+    counts = np.bincount(np.concatenate([np.zeros(0, np.intp), *gross]))
+    return np.flatnonzero(counts >= max(_WILD_COLUMNS, _WILD_SHARE * ncolumns))

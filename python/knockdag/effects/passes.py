@@ -12,11 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from knockdag import _core
-from knockdag.effects.cleaning import Cleaning
+from knockdag.effects.cleaning import COPIED_VALUES, Cleaning
 from knockdag.screen import Block, Screen
-from knockdag.screen.rows import dense_floats
 
-_GATHERED_VALUES, _CONVERTED_VALUES = 1 << 24, 1 << 22
+_GATHERED_VALUES = 1 << 24
 _NONE = np.zeros(0, dtype=np.int32)
 
 
@@ -70,8 +69,8 @@ def survey(
     visit = functools.partial(_survey_block, cleaning.with_gaps(), kept, bins, nbins, threads)
     tallies, pieces, gaps = screen.reduce_blocks(visit, _merge_surveys)
     totals = np.zeros((len(kept), nbins))
-    for rows, found in pieces:
-        totals[rows] = found
+    while pieces:
+        rows, totals[rows] = pieces.pop()
     if gaps:
         cleaning = cleaning.without(*np.concatenate(gaps, axis=1))
     return Survey(kept.sum() - tallies[0], *tallies[1:]), totals, cleaning
@@ -81,7 +80,7 @@ def _survey_block(
     cleaning: Cleaning, kept: np.ndarray, bins: np.ndarray, nbins: int, threads: int, block: Block
 ) -> _Surveyed:
     def surveyed(rows: slice, values: Any) -> _Surveyed:
-        flat, totals = _core.survey_columns(*core_arrays(values), kept[rows], bins, nbins, threads)
+        flat, totals = _core.survey_columns(core_arrays(values), kept[rows], bins, nbins, threads)
         tallies, gaps = flat.reshape(-1, len(bins)), []
         if tallies[0].any():
             row, column = (values != values).nonzero()
@@ -100,15 +99,17 @@ def _merge_surveys(left: _Surveyed, right: _Surveyed) -> _Surveyed:
 
 @dataclass(frozen=True, eq=False)
 class Summation:
-    """Sums of powers of `pieces`' values, for several CSR matrices of weights, each rows × sets.
+    """Sums of powers of `pieces`' values, for several CSR matrices, each rows × sets.
 
     A value is first multiplied by its row's `factor` if its column is `scaled`, and then measured
-    from its column's `origin`, which for sparse pieces must be 0.
+    from its column's `origin`, which for sparse pieces must be 0. A power counts with its row's
+    entry in the matrix, times its `weight`.
     """
 
     pieces: Callable[[Block], Iterable[tuple[slice, Any]]]
-    weights: Sequence[Any]
+    sets: Sequence[Any]
     powers: Sequence[int]
+    weight: np.ndarray
     factor: np.ndarray
     scaled: np.ndarray
     origin: np.ndarray
@@ -119,48 +120,72 @@ class Summation:
         return screen.reduce_blocks(functools.partial(_Sums, self), self._merge).settled()
 
     def blank(self) -> list[np.ndarray]:
-        shapes = zip(self.powers, self.weights, strict=True)
+        shapes = zip(self.powers, self.sets, strict=True)
         return [np.zeros((power, sets.shape[1], len(self.origin))) for power, sets in shapes]
 
-    def add(self, block: Block, tables: list[np.ndarray]) -> None:
-        for rows, values in self.pieces(block):
-            rescaling = self.factor[rows], self.scaled, self.origin
-            for weights, out in zip(self.weights, tables, strict=True):
-                if weights.nnz:
-                    sets = weights[rows].tocsc()
-                    members = sets.indptr, sets.indices, sets.data
-                    _core.add_power_sums(
-                        *core_arrays(values), *members, *rescaling, out, self.threads
-                    )
+    def add(self, pieces: list[tuple[slice, Any]], tables: list[np.ndarray]) -> None:
+        for sets, out in zip(self.sets, tables, strict=True):
+            if sets.nnz:
+                parts = [self._part(sets, *piece) for piece in pieces]
+                _core.add_power_sums(parts, self.scaled, self.origin, out, self.threads)
+
+    def _part(self, sets: Any, rows: slice, values: Any) -> tuple[Any, ...]:
+        sets = sets[rows].tocsc()
+        sets.data *= self.weight[rows][sets.indices]
+        return core_arrays(values), sets.indptr, sets.indices, sets.data, self.factor[rows]
 
     def _merge(self, left: _Sums, right: _Sums) -> _Sums:
-        tables = left.settled()
-        if right.block is None:
-            for table, more in zip(tables, right.tables, strict=True):
-                table += more
-        else:
-            self.add(right.block, tables)
+        left.job = self
+        left.take(right)
         return left
 
 
 class _Sums:
-    """A block's sums. They wait for a table to be added to, since a table may outweigh a block."""
+    """A block's sums. They wait for a table to be added to, since a table may outweigh a block.
+
+    Pieces wait too, until they are half its size: each of them alone would drag the whole table
+    through the cache.
+    """
 
     def __init__(self, job: Summation, block: Block) -> None:
-        self._job = job
-        self.block: Block | None = block
-        self.tables: list[np.ndarray] = []
+        self.job = job
+        self._block: Block | None = block
+        self._tables: list[np.ndarray] = []
+        self._waiting: list[tuple[slice, Any]] = []
+
+    def take(self, other: _Sums) -> None:
+        self._start()
+        if other._block is not None:
+            self._read(other._block)
+            return
+        for table, more in zip(self._tables, other.settled(), strict=True):
+            table += more
 
     def settled(self) -> list[np.ndarray]:
-        if self.block is not None:
-            self.tables = self._job.blank()
-            self._job.add(self.block, self.tables)
-            self.block = None
-        return self.tables
+        self._start()
+        self._flush()
+        return self._tables
+
+    def _start(self) -> None:
+        if (block := self._block) is not None:
+            self._block, self._tables = None, self.job.blank()
+            self._read(block)
+
+    def _read(self, block: Block) -> None:
+        enough = sum(table.size for table in self._tables) / 2
+        for piece in self.job.pieces(block):
+            self._waiting.append(piece)
+            if sum(values.size for _, values in self._waiting) >= enough:
+                self._flush()
+
+    def _flush(self) -> None:
+        if self._waiting:
+            self.job.add(self._waiting, self._tables)
+            self._waiting = []
 
     def __getstate__(self) -> dict[str, Any]:
         # Only sums travel between workers, and never rows.
-        return {"tables": self.settled(), "block": None}
+        return {"_tables": self.settled(), "_block": None, "_waiting": []}
 
 
 def gathered_columns(
@@ -179,7 +204,9 @@ def gathered_columns(
 
 
 def _pick_columns(cleaning: Cleaning, block: Block) -> list[tuple[slice, np.ndarray]]:
-    return [(block.rows, dense_floats(cleaning.dense(block)))]
+    """In pieces that can be transposed within the cache."""
+    nvalues = COPIED_VALUES // len(cleaning.columns) * block.values.shape[1]
+    return [(piece.rows, cleaning.dense(piece)) for piece in block.pieces(nvalues)]
 
 
 def gathered_rows(
@@ -194,6 +221,6 @@ def _pick_rows(
     rows: np.ndarray, convert: Callable[[Block], np.ndarray], block: Block
 ) -> list[np.ndarray]:
     here = rows[slice(*np.searchsorted(rows, [block.rows.start, block.rows.stop]))]
-    parts = np.array_split(here, 1 + len(here) * block.values.shape[1] // _CONVERTED_VALUES)
+    parts = np.array_split(here, 1 + len(here) * block.values.shape[1] // COPIED_VALUES)
     pieces = (Block(block.values[part - block.rows.start], part, block.columns) for part in parts)
     return [convert(piece) for piece in pieces if len(piece.rows)]

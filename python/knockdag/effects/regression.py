@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from knockdag.support.resources import require_memory
 _RIDGE, UNIDENTIFIED = 1e-11, 1e5
 _STRIP_VALUES = 1 << 21
 _MOST_SWEEPS, _TOLERANCE = 300, 1e-5
+_LEAST_EIGENVALUE = 0.05
 
 
 class Term(NamedTuple):
@@ -59,6 +59,11 @@ def design_of(layout: Layout, terms: Sequence[Term]) -> Any:
     return sparse.hstack([targets, *(term.matrix for term in terms)], format="csr")
 
 
+def _weighted(matrix: Any, weight: np.ndarray) -> Any:
+    data = matrix.data * weight.repeat(np.diff(matrix.indptr))
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+
+
 class Regression:
     """Weighted least squares from sums, with the regimes' means absorbed.
 
@@ -74,13 +79,14 @@ class Regression:
             f"a regression on {size:,} targets, batches and categories",
             "check that batch= and covariates= are no identifiers",
         )
-        self._kept = layout.kept
-        self.strata = layout.strata.multiply(weight[:, None]).tocsr()
-        self.weight = self.strata.sum(axis=0)
+        self._layout, self._row_weight = layout, weight
+        self.weight = layout.by_stratum(weight)
         regime_of = layout.regime_of_unit[: len(self.weight)]
         self._pooling = indicators(regime_of, regime_of.max() + 1).T.tocsr()
-        self.weighted = self.design.multiply(weight[:, None]).tocsr()
-        totals = (self.strata.T @ self.design).toarray()
+        self.weighted = _weighted(self.design, weight)
+        totals = (
+            (layout.strata.T @ self.weighted).toarray() if size else np.zeros((len(regime_of), 0))
+        )
         self.means = totals / self.weight.clip(1e-300)[:, None]
         # Batches and covariates are held at their average in the controls, or else in all rows.
         usual = layout.is_control[: len(totals)] | (not layout.has_control)
@@ -95,8 +101,13 @@ class Regression:
         self._scale = np.sqrt(gram.diagonal()).clip(1e-150)
         gram -= totals.T @ self._regime_means
         gram /= np.outer(self._scale, self._scale)
-        self._within_share = gram.diagonal().copy()
+        self._within = gram
         self._root = linalg.cholesky(gram + _RIDGE * np.eye(size), lower=True) if size else gram
+
+    @cached_property
+    def strata(self) -> Any:
+        """Rows × strata, with the rows' weights."""
+        return _weighted(self._layout.strata, self._row_weight)
 
     def whitened(self, contrasts: np.ndarray) -> np.ndarray:
         """Rows whose squared lengths are the variances of these contrasts of the coefficients."""
@@ -125,14 +136,17 @@ class Regression:
 
     @cached_property
     def patterns(self) -> Patterns:
-        rows = np.flatnonzero(self._kept)
+        rows = np.flatnonzero(self._layout.kept)
         keys = [term.matrix @ np.arange(1.0, term.matrix.shape[1] + 1) for term in self.terms]
-        _, first, inverse = np.unique(
-            np.transpose(keys)[rows], axis=0, return_index=True, return_inverse=True
-        )
-        exposure = self.strata[rows].T @ indicators(inverse.ravel(), len(first))
-        of_row = np.zeros(len(self._kept), dtype=np.intp)
-        of_row[rows] = inverse.ravel()
+        first, inverse = rows[:1], np.zeros(len(rows), np.intp)
+        for key in keys:
+            if len(first) < len(rows):
+                values, codes = np.unique(key[rows], return_inverse=True)
+                joint = inverse * len(values) + codes
+                _, first, inverse = np.unique(joint, return_index=True, return_inverse=True)
+        exposure = self.strata[rows].T @ indicators(inverse, len(first))
+        of_row = np.zeros(len(self._row_weight), dtype=np.intp)
+        of_row[rows] = inverse
         return Patterns(self.design[rows[first]], exposure.tocsr(), of_row)
 
     def log_linear(self, strata_sums: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -158,25 +172,45 @@ class Regression:
     def _scaled(
         self, patterns: Any, exposure: Any, totals: np.ndarray, sums: np.ndarray
     ) -> np.ndarray:
-        """Iterative scaling: each term in turn is made to fit its own sums."""
+        """Iterative scaling: each factor in turn, and then all numbers, are made to fit their sums.
+
+        The numbers take a step like Newton's, with their correlations taken from least squares.
+        """
         coefficients, active = np.zeros_like(sums), np.flatnonzero(totals.any(axis=0))
-        bounds = np.cumsum([0, *(term.matrix.shape[1] for term in self.terms)])
-        parts = [slice(*ends) for ends in itertools.pairwise(bounds)]
-        tiny = 1e-9 * totals.sum(axis=0)
+        widths = [term.matrix.shape[1] for term in self.terms]
+        places = np.split(np.arange(len(sums)), np.cumsum(widths)[:-1])
+        factors = [some for some, term in zip(places, self.terms, strict=True) if term.is_factor]
+        numbers = np.flatnonzero(np.repeat([not term.is_factor for term in self.terms], widths))
+        steps = [(some, patterns[:, some]) for some in factors]
+        if len(numbers):
+            steps.append((numbers, patterns[:, numbers].toarray()))
+            values, vectors = linalg.eigh(self._within[np.ix_(numbers, numbers)])
+            inverse = vectors / values.clip(_LEAST_EIGENVALUE) @ vectors.T
+        tiny, last = 1e-9 * totals.sum(axis=0), 0 * sums[numbers]
+        pace, slope = np.ones(len(tiny)), np.zeros(len(tiny))
+        rates = np.ones((patterns.shape[0], len(active)))
         for _ in range(_MOST_SWEEPS):
-            moved = np.zeros(len(active))
-            for term, part in zip(self.terms, parts, strict=True):
-                fitted = np.exp(patterns @ coefficients[:, active])
-                fitted *= exposure.T @ (totals[:, active] / (exposure @ fitted).clip(1e-300))
-                columns, wanted, small = patterns[:, part].T, sums[part][:, active], tiny[active]
-                found = columns @ fitted
-                if term.is_factor:
-                    change = np.log((wanted.clip(0) + small) / (found + small))
+            moved, small = np.zeros(len(active)), tiny[active]
+            for some, columns in steps:
+                fitted = exposure.T @ (totals[:, active] / (exposure @ rates).clip(1e-300))
+                fitted *= rates
+                cells, found = np.ix_(some, active), columns.T @ fitted
+                gap = sums[cells] - found
+                if some is numbers:
+                    root = np.sqrt((columns**2).T @ fitted + small)
+                    change = (inverse @ (gap / root) / root * pace[active]).clip(-0.5, 0.5)
+                    # Where the last step overshot by half, the correlations were too far off.
+                    overshot = (last[:, active] * gap).sum(axis=0) < -slope[active] / 2
+                    pace[active[overshot]] /= 2
+                    last[:, active], slope[active] = change, (change * gap).sum(axis=0)
                 else:
-                    curvature = columns.power(2) @ fitted * max(self._within_share[part][0], 0.5)
-                    change = ((wanted - found) / (curvature + small)).clip(-0.5, 0.5)
-                coefficients[part, active] = (coefficients[part, active] + change).clip(-25, 25)
-                moved = np.maximum(moved, abs(wanted - found).max(axis=0) * 1e-9 / small)
-            if not len(active := active[moved > _TOLERANCE]):
+                    change = np.log((sums[cells].clip(0) + small) / (found + small))
+                change = (coefficients[cells] + change).clip(-25, 25) - coefficients[cells]
+                coefficients[cells] += change
+                rates *= np.exp(columns @ change)
+                moved = np.maximum(moved, abs(gap).max(axis=0) * 1e-9 / small)
+            if not (going := moved > _TOLERANCE).all():
+                active, rates = active[going], rates.compress(going, axis=1)
+            if not len(active):
                 break
         return coefficients

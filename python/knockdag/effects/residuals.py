@@ -131,7 +131,8 @@ class Residuals:
 
     @property
     def gap_shares(self) -> np.ndarray:
-        return self._missing.sum(axis=0) / max(self._missing.shape[0], 1)
+        missing = self._missing
+        return missing.sum(axis=0) / max(missing.shape[0], 1)
 
     @property
     def _missing(self) -> sparse.csr_array:
@@ -174,13 +175,15 @@ def residuals_of(fit: Fit, baseline: np.ndarray) -> Residuals | None:
 
 
 def _held(missing: sparse.csr_array, layout: Layout) -> sparse.csr_array:
-    if not missing.nnz or layout.additive:
+    if not missing.nnz:
+        return missing
+    if layout.additive:
         return sparse.csr_array(missing.shape, dtype=bool)
     return missing.multiply(layout.strata @ layout.targeted) > 0
 
 
 def _refitted(fit: Fit, conversion: _Conversion) -> _Conversion:
-    nrows = fit.layout.strata.sum(axis=0).clip(1)[:, None]
+    nrows = fit.layout.by_stratum().clip(1)[:, None]
     rows = ConvertedRows(fit.screen, fit.layout.stratum_of_row, conversion)
     totals = rows.reduce(functools.partial(_totals, len(nrows)), operator.iadd)
     sums, gram = totals[: len(nrows)], totals[len(nrows) :]

@@ -20,7 +20,6 @@ _BY_SMALL_EFFECTS = 1.15  # The inflation that effects too small to see give in 
 _DRAWS = 400
 _TRIM = 2.5
 _TRIMMED_VARIANCE = special.chdtr(3, _TRIM**2) / special.chdtr(1, _TRIM**2)
-_FEWEST_COLUMNS, _MOST_ROWS = 5, 600
 
 
 def run_variance(means: np.ndarray, variances: np.ndarray, sets: np.ndarray) -> np.ndarray:
@@ -66,23 +65,34 @@ def null_variance(deviations: np.ndarray) -> np.ndarray:
 
     Small effects hide among the null values. They are taken to be as dense there as just beyond.
     """
-    squares = np.sort(deviations**2, axis=0)
-    count = np.isfinite(squares).sum(axis=0)
-    columns, totals = np.arange(len(count)), np.nan_to_num(squares).cumsum(axis=0)
-    variance = squares[(count - 1).clip(0) * 2 // 5, columns] / special.chdtri(1, 0.6)
+    squares = np.square(deviations.T, order="C")
+    squares.sort()
+    columns, totals = np.arange(len(squares)), squares.cumsum(axis=1)
+    count = _count_up_to(squares, np.finfo(float).max)
+    variance = squares[columns, (count - 1).clip(0) * 2 // 5] / special.chdtri(1, 0.6)
     for _ in range(5):
-        inside = (squares <= _TRIM**2 * variance).sum(axis=0).clip(1)
-        beyond = (squares <= 4 * _TRIM**2 * variance).sum(axis=0) - inside
+        inside = _count_up_to(squares, _TRIM**2 * variance).clip(1)
+        beyond = _count_up_to(squares, 4 * _TRIM**2 * variance) - inside
         hidden = (beyond - inside * special.chdtrc(1, _TRIM**2)).clip(0, inside / 8)
-        total = totals[inside - 1, columns]
+        total = totals[columns, inside - 1]
         total = np.maximum(total - hidden * _TRIM**2 / 3 * variance, total * 0.6)
         variance = total / (inside - hidden) / _TRIMMED_VARIANCE
     return variance
 
 
-def _centred(z: np.ndarray) -> np.ndarray:
+def _count_up_to(ordered: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
+    """A binary search of all the rows at once."""
+    nrows, width = ordered.shape
+    count, before = np.zeros(nrows, np.intp), np.arange(nrows) * width - 1
+    for power in reversed(range(width.bit_length())):
+        further = np.minimum(count + (1 << power), width)
+        np.copyto(count, further, where=ordered.take(before + further) <= limit)
+    return count
+
+
+def _centred(z: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Less the mean of those that look null, which is the control's error."""
-    null = z * z <= _TRIM**2 * null_variance(z)
+    null = z * z <= _TRIM**2 * variance
     return z - np.where(null, z, 0).sum(axis=0) / null.sum(axis=0).clip(1)
 
 
@@ -127,12 +137,12 @@ def from_null_effects(
     noise += np.sqrt(shared)[:, None] * special.ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS)
     noise *= np.sqrt(df / draws.chisquare(df, _DRAWS))
     from_control = _Spread(null_variance(z), null_variance(noise))
-    among_units = _Spread(*(null_variance(_centred(x)) for x in (z, noise)))
+    among_units = _Spread(*map(null_variance, map(_centred, (z, noise), from_control)))
 
     # The control's own error can be one and the same in all columns; it is no run effect.
     share = float(np.median(shared))
     allowed = from_control.bound * (1 + share * (_SURE**2 - 1))
-    # Among more columns the loud ones stay: a drift, too, is far larger in some than in others.
+    # Among more columns the loud ones stay: a run effect, too, is far larger in some.
     quiet = among_units.without_loud() if z.shape[1] < _FEW_COLUMNS else among_units
     shown = quiet.level() > quiet.bound or from_control.level() > allowed
     level = from_control.level()
@@ -149,36 +159,3 @@ def from_null_effects(
     )
     inflation = np.minimum(from_control.found / np.median(from_control.chance), level * reach)
     return _moderated(inflation, 2 / np.log(from_control.chance).var(), level)
-
-
-def rows_to_compare(stratum_of_row: np.ndarray, nrows: np.ndarray) -> np.ndarray:
-    """The rows of some small units, in which technical replicates would matter and can be seen."""
-    small = np.flatnonzero((nrows > 1) & (nrows <= _MOST_ROWS // 8))
-    chosen = small[nrows[small].cumsum() <= _MOST_ROWS]
-    enough = len(chosen) > 1 and 2 * len(small) >= np.count_nonzero(nrows)
-    return np.flatnonzero(np.isin(stratum_of_row, chosen) & enough)
-
-
-def technical_replicates(values: np.ndarray, strata: np.ndarray) -> float:
-    """How many rows measure one sample: 1, unless rows of a unit come in near copies.
-
-    `values` are in units of their spread within units. Two independent rows are then about 2
-    apart in each column's square, and copies a small part of that.
-    """
-    if values.shape[1] < _FEWEST_COLUMNS:
-        return 1.0
-    within = []
-    for stratum in np.unique(strata):
-        rows = values[strata == stratum]
-        known = np.isfinite(rows).all(axis=0)
-        rows = rows[:, known] - rows[:, known].mean(axis=0)
-        gram = rows @ rows.T / known.sum() if known.sum() >= _FEWEST_COLUMNS else np.eye(len(rows))
-        squares = gram.diagonal()[:, None] + gram.diagonal() - 2 * gram
-        within.append(squares[np.triu_indices(len(rows), 1)])
-    distances = np.concatenate(within)
-    pairs, copies = len(distances), int((distances < 0.1).sum())
-    # Where columns vary together, near pairs arise by chance, and then less near ones do as well.
-    between = int(((distances >= 0.1) & (distances < 0.4)).sum())
-    if copies < max(0.1 * len(values), 4 * between) or copies == pairs:
-        return 1.0
-    return 1 + 2 * copies / len(values)

@@ -15,6 +15,7 @@ _CLEAR_DEPTH = 0.9
 _SMALL = 30
 _MANY_COLUMNS = 100
 LEAST_SKEW = 0.4
+_CLEAR_GAIN = 8.0  # In log likelihood.
 
 
 def possible_counts(survey: Survey, allowed: np.ndarray, *, declared: bool) -> np.ndarray:
@@ -60,43 +61,56 @@ def are_counts(survey: Survey, depth: Depth) -> bool:
 
 
 class LogEvidence(NamedTuple):
-    """`gain` is the log likelihood that logarithms add to each row, under normal errors."""
+    """`gain` is the log likelihood that logarithms add to each row, under normal errors.
+
+    `log_reach` is the greatest residual of the logarithms, in standard deviations.
+    """
 
     df: float
-    gain: float
-    skew: float
-    log_skew: float
+    gain: float = 0.0
+    skew: float = 0.0
+    log_skew: float = 0.0
+    log_kurtosis: float = np.inf
+    log_reach: float = np.inf
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Noise that is skewed but adds up stays skewed as logarithms."""
+        return bool(abs(self.log_skew) < max(self.skew / 4, 2 * np.sqrt(6 / max(self.df, 1))))
+
+    @property
+    def is_clear(self) -> bool:
+        return self.is_symmetric and self.skew > LEAST_SKEW and self.gain * self.df > _CLEAR_GAIN
 
 
-def log_evidence(values: np.ndarray, strata: np.ndarray) -> LogEvidence:
-    """From positive values, without their outliers."""
-    sizes = np.bincount(strata)[strata]
-    values, strata, sizes = values[sizes > 1], strata[sizes > 1], sizes[sizes > 1]
-    df, logs = float((1 - 1 / sizes).sum()), np.log(values)
+def log_evidence(values: np.ndarray, logs: np.ndarray, strata: np.ndarray) -> LogEvidence:
+    """From positive values without their outliers, and their logarithms."""
+    strata = strata.astype(np.intp)
+    sizes = np.bincount(strata).clip(1)
+    df, third_df = float((sizes - 1).sum()), max(((sizes - 1) * (1 - 2 / sizes)).sum(), 1)
     if df < 2:
-        return LogEvidence(df, 0.0, 0.0, 0.0)
+        return LogEvidence(df)
+    nrows = sizes[sizes > 1].sum()
+    typical = np.exp(np.bincount(strata, logs)[sizes > 1].sum() / nrows)
     variances, skews = [], []
-    for scaled in (values / np.exp(logs.mean()), logs):
-        residuals = scaled - np.bincount(strata, scaled)[strata] / sizes
-        variances.append(max(residuals @ residuals / df, 1e-200))
-        third = (
-            (residuals * residuals) @ residuals / max(((1 - 1 / sizes) * (1 - 2 / sizes)).sum(), 1)
-        )
-        skews.append(third / variances[-1] ** 1.5)
-    return LogEvidence(df, np.log(variances[0] / variances[1]) / 2, *skews)
+    for scaled in (values / typical, logs):
+        residuals = scaled - (np.bincount(strata, scaled) / sizes).take(strata)
+        squares = residuals * residuals
+        variances.append(max(squares.sum() / df, 1e-200))
+        skews.append(squares @ residuals / third_df / variances[-1] ** 1.5)
+    squares /= variances[1] * df / nrows
+    gain = np.log(variances[0] / variances[1]) / 2
+    return LogEvidence(df, gain, *skews, squares @ squares / nrows, np.sqrt(squares.max()))
 
 
 def need_logs(evidence: Sequence[LogEvidence], npositive: int) -> np.ndarray:
     """Which of some skewed columns, among this many positive ones, are symmetric as logarithms.
 
-    Noise that is skewed but adds up stays skewed. Where most columns need logarithms, those in
-    doubt get them too, since one instrument measured them all.
+    Where most columns need logarithms, those in doubt get them too, since one instrument measured
+    them all.
     """
-    df, gain, skew, log_skew = np.array(evidence).reshape(-1, 4).T
-    chance = np.sqrt(6 / np.maximum(df, 1))
-    symmetric = abs(log_skew) < np.maximum(skew / 4, 2 * chance)
-    chosen = symmetric & (skew > LEAST_SKEW) & (gain * df > 8)
-    leaning = symmetric & (gain > 0)
-    if 2 * leaning.sum() > npositive and np.median(skew) > LEAST_SKEW and (gain @ df) > 8:
+    df, gain, skew = np.array(evidence).reshape(-1, len(LogEvidence._fields)).T[:3]
+    leaning = sum(one.is_symmetric and one.gain > 0 for one in evidence)
+    if 2 * leaning > npositive and np.median(skew) > LEAST_SKEW and gain @ df > _CLEAR_GAIN:
         return gain * df > -3
-    return chosen
+    return np.array([one.is_clear for one in evidence], dtype=bool)

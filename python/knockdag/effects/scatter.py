@@ -17,7 +17,7 @@ from knockdag.effects.levels import Precision
 from knockdag.effects.model import Model
 from knockdag.effects.noise import Noise, Scatter, moderated, poisson_share, strips
 from knockdag.effects.observation import Observation
-from knockdag.effects.passes import Summation, gathered_rows
+from knockdag.effects.passes import Summation
 from knockdag.effects.regression import Regression
 from knockdag.effects.totals import Totals
 from knockdag.screen import Block, Screen
@@ -26,15 +26,15 @@ _MOST_MULTIPLIERS = 1 << 22
 
 
 def adjust_squares(
-    screen: Screen, regression: Regression, model: Model, totals: Totals, threads: int
+    screen: Screen, layout: Layout, model: Model, totals: Totals, threads: int
 ) -> None:
     """Make `totals.squares` those about the fitted means, from those about the strata's."""
-    width, squares = len(model.offset), totals.squares
-    ones, zeros = np.ones(len(model.size)), np.zeros(width)
+    width, squares, regression = len(model.offset), totals.squares, totals.regression
+    strata, weight, zeros = [layout.strata], totals.seen.weight, np.zeros(width)
     table = model.multiplicative.all() and not model.cleaning.missing.nnz
     if not table or regression.patterns.design.shape[0] * width > _MOST_MULTIPLIERS:
         job = Summation(
-            model.residual_pieces, [regression.strata], [2], ones, zeros, zeros, threads
+            model.residual_pieces, strata, [2], weight, model.size, zeros, zeros, threads
         )
         squares[:] = job.over(screen)[0][1]
         return
@@ -42,7 +42,7 @@ def adjust_squares(
     design, exposure, of_row = regression.patterns
     multipliers = np.exp(design @ model.coefficients - model.offset)
     pieces = functools.partial(_multiplied, model.cleaning, multipliers, of_row)
-    job = Summation(pieces, [regression.strata], [1], 1 / model.size, zeros + 1, zeros, threads)
+    job = Summation(pieces, strata, [1], weight, 1 / model.size, zeros + 1, zeros, threads)
     products = job.over(screen)[0][0]
     for some in strips(width, len(squares)):
         level, weights = model.level[some], exposure[some]
@@ -73,22 +73,24 @@ def scatter_of(
     squares: np.ndarray,
     exposure: np.ndarray | None,
 ) -> Scatter:
-    strata, weight, gaps = layout.strata.T, seen.weight, seen.cleaning.missing
-    own_df = (strata.sum(axis=1) - 1).clip(0)
-    df = (own_df[:, None] - (strata @ gaps).toarray()).clip(0) if gaps.nnz else own_df[:, None]
+    total, weight, gaps = layout.by_stratum, seen.weight, seen.cleaning.missing
+    own_df = (total() - 1).clip(0)
+    df = own_df[:, None]
+    if gaps.nnz:
+        df = (df - (layout.strata.T @ gaps).toarray()).clip(0)
     df = df * (1 - regression.rank / df.sum(axis=0).clip(1)).clip(0)
 
-    def expected(variance: np.ndarray) -> np.ndarray:
-        absorbed = strata @ (weight**2 * variance) / regression.weight.clip(1e-300)
-        return np.where(own_df > 0, (strata @ (weight * variance) - absorbed) / own_df.clip(1), 1)
+    def expected(variance: np.ndarray | float) -> np.ndarray:
+        absorbed = total(weight**2 * variance) / regression.weight.clip(1e-300)
+        return np.where(own_df > 0, (total(weight * variance) - absorbed) / own_df.clip(1), 1)
 
-    targeted = sparse.csc_array(layout.targeted[: len(squares)])
+    targeted = layout.targeted[: len(squares)]
     targeted.resize(squares.shape)
     mean = model.level if exposure is None else model.level * exposure
     if layout.additive:
         mean = seen.survey.mean[None]
-    bases = expected(1 / seen.depth.size), expected(np.ones(len(weight)))
-    return Scatter(squares, np.broadcast_to(df, squares.shape), mean, targeted, *bases)
+    bases = expected(1 / seen.depth.size), expected(1.0)
+    return Scatter(squares, df, mean, targeted, *bases)
 
 
 def from_summaries(
@@ -114,35 +116,6 @@ def from_summaries(
         known = strata @ moments.count / nrows.clip(1)[:, None]
     sampling = (nrows > 0) / precision.weight
     return scatter, precision._replace(shallow=sampling, flat=sampling, known=known), nrows
-
-
-def copies_in(screen: Screen, layout: Layout, seen: Observation, noise: Noise) -> float:
-    """The number of technical replicates. Counts and other whole numbers tie by chance."""
-    continuous = (
-        ~seen.is_count & (noise.variance > 0) & (2 * seen.survey.fractional > seen.survey.known)
-    )
-    places = np.flatnonzero(continuous)
-    rows = runs.rows_to_compare(layout.stratum_of_row, layout.nrows)
-    if layout.additive or not len(rows) or not len(places):
-        return 1.0
-    values = gathered_rows(screen, rows, seen.cleaning.of(places).with_gaps().dense)
-    values = values / np.sqrt(noise.variance[places])
-    return runs.technical_replicates(values, layout.stratum_of_row[rows])
-
-
-def with_copies(
-    noise: Noise, precision: Precision, df: float, nrows: int, copies: float
-) -> tuple[Noise, Precision, float]:
-    """The same three, where this many rows are one sample."""
-    share = max(nrows / copies - (nrows - df), 1) / df
-    noise = dataclasses.replace(
-        noise,
-        variance=noise.variance / (copies * share),
-        df=noise.df * share,
-        ratio=np.broadcast_to(np.float32(1), noise.ratio.shape),
-    )
-    wider = precision._replace(shallow=precision.shallow * copies, flat=precision.flat * copies)
-    return noise, wider, df * share
 
 
 def across_units(

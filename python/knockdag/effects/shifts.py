@@ -211,7 +211,7 @@ def _run_variance(
     controls = np.flatnonzero(layout.is_control)
     means = _shifts(fit, baseline, controls)[:, usable]
     found = runs.run_variance(means, errors(controls), 0 * controls)
-    treated = np.flatnonzero(~layout.is_control & np.isfinite(fit.level).any(axis=1))
+    treated = np.flatnonzero(~layout.is_control & ~fit.is_lost)
     if len(np.unique(layout.regime_of_unit[treated])) >= runs.FEWEST_REGIMES:
         treated = treated[np.argsort(sampling[treated], kind="stable")[:_MOST_UNITS]]
         shared = weights[controls] ** 2 @ errors(controls)

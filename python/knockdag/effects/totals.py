@@ -66,11 +66,12 @@ def totals_of(
 
 def _known_weight(layout: Layout, seen: Observation) -> np.ndarray:
     """Strata × columns, or × 1 if none is missing: the weight of the values that are known."""
-    strata = layout.strata.multiply(seen.weight[:, None]).tocsr()
-    weight = strata.sum(axis=0)[:, None]
+    weight = layout.by_stratum(seen.weight)[:, None]
     if not seen.cleaning.missing.nnz:
         return weight
-    known = weight - (strata.T @ seen.cleaning.missing).toarray()
+    known = (
+        weight - (layout.strata.T @ seen.cleaning.missing.multiply(seen.weight[:, None])).toarray()
+    )
     return np.where(known > 1e-9 * weight, known, 0)
 
 
@@ -90,9 +91,11 @@ def _centred(powers: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndar
     """Means, and sums of squares about them, in the place of `powers`."""
     means, squares = powers[:2]
     for some in strips(means.shape[1], len(means)):
-        mean = means[some] / known[some].clip(1e-300)
-        rest = squares[some] - mean * means[some]
-        means[some], squares[some] = mean, rest * (rest > 1e-13 * squares[some])
+        explained = means[some].copy()
+        means[some] /= known[some].clip(1e-300)
+        explained *= means[some]
+        squares[some] -= explained
+        squares[some] *= squares[some] > 1e-13 * explained  # The rest is rounding.
     return means, squares
 
 

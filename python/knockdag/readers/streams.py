@@ -70,7 +70,8 @@ class StreamedRows:
 
     @functools.cached_property
     def groups(self) -> np.ndarray:
-        return np.concatenate([stream.groups for stream in self.streams])
+        parts = [stream.groups for stream in self.streams]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def reduce(self, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
         return functools.reduce(merge, self._summaries(_chunks, summarise, merge))

@@ -22,13 +22,15 @@ class Factor(NamedTuple):
     def joined(cls, parts: Sequence[Factor]) -> Factor:
         """The rows of all the parts, with levels in an order that does not depend on the rows."""
         levels = sorted({level for part in parts for level in part.levels}, key=repr)
+        if len(levels) == 1:
+            return cls.empty(sum(len(part.codes) for part in parts))._replace(levels=tuple(levels))
         place = {level: position for position, level in enumerate(levels)}
         codes = [np.array([place[level] for level in part.levels])[part.codes] for part in parts]
         return cls(np.concatenate(codes), tuple(levels))
 
     @classmethod
     def empty(cls, nrows: int) -> Factor:
-        return cls(np.zeros(nrows, dtype=np.intp), (None,))
+        return cls(np.broadcast_to(np.intp(0), nrows), (None,))
 
 
 # Numbers, with NaN for a missing one, or categories.

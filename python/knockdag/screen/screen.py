@@ -29,7 +29,9 @@ class _RowPart(NamedTuple):
     samples: Samples | None
 
     def described(self) -> Samples:
-        groups = np.append(self.positions, -1)[np.maximum(self.rows.groups, -1)]
+        groups = self.rows.groups
+        if groups.min(initial=0) < -1 or (self.positions != np.arange(len(self.positions))).any():
+            groups = np.append(self.positions, -1)[np.maximum(groups, -1)]
         if self.samples is None:
             return Samples(groups, Factor.empty(len(groups)))
         return dataclasses.replace(self.samples, groups=groups)
@@ -130,6 +132,12 @@ class Screen:
     def unmeasured(self) -> tuple[Node, ...]:
         targets = {node for regime in self.regimes for node in regime}
         return tuple(sorted(targets - self.index.keys(), key=str))
+
+    def batch_of_rows(self) -> Factor:
+        """The batch of each row; any, for a row that was left out."""
+        place = {batch: position for position, batch in enumerate(self.batches)}
+        of_group = np.array([place[group.batch] for group in self._position])
+        return Factor(of_group[self.samples.groups], tuple(place))
 
     def position(self, group: Group) -> int | None:
         """The group's place in `groups`, or None if the screen lacks it."""

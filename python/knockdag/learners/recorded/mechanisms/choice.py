@@ -41,7 +41,7 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     if len(rows) < (_SMALLEST_GROUP if categorical.any() else FEWEST_ROWS):
         return categorical | (categorical.any() & ~shifts.is_count)
     values = adjusted(shifts, rows)
-    usual = ~(np.isnan(values) | (shifts.fit.layout.own.tocsr()[rows].toarray() > 0))
+    usual = ~(np.isnan(values) | shifts.fit.layout.own_in(rows))
     # Guides differ in strength and in their off-targets, which pooled would look like a curve.
     units = shifts.fit.layout.stratum_of_row[rows].astype(np.int64)
     group = np.unique(units * len(screen) + screen.samples.groups[rows], return_inverse=True)[1]
