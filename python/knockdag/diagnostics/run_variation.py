@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from knockdag.changes.histograms import deviance
-from knockdag.changes.runs import Trend, RunLog, RunScreen, RunVariation
+from knockdag.changes.runs import RunLog, RunScreen, RunVariation, Trend
 from knockdag.effects import run_variance
 from knockdag.screen import Moments, Screen
 
@@ -64,7 +64,7 @@ def variation_of(log: RunLog) -> RunVariation | None:
 def _trend(
     times: np.ndarray, means: np.ndarray, least: np.ndarray, among: np.ndarray
 ) -> Trend | None:
-    """A local level model by restricted likelihood, with one rate for the nodes that have a trend."""
+    """A local level model by restricted likelihood, with one rate for all trends."""
     if len(times) < _FEWEST_FOR_TREND:
         return None
     df, fits, likelihoods = len(times) - 1, [], []
@@ -110,8 +110,8 @@ def variation_notes(screen: Screen) -> list[str]:
         path = trend.rate * np.minimum.outer(trend.times, trend.times) @ trend.scores
         size = np.ptp(path, axis=0) / spread
         notes.append(
-            f"The apparatus has a trend over time: most in {nodes[size.argmax()]!r}, by {size.max():.0%} of its "
-            "standard deviation over all runs. The trend was subtracted."
+            f"The apparatus has a trend over time: most in {nodes[size.argmax()]!r}, by "
+            f"{size.max():.0%} of its standard deviation over all runs. It was subtracted."
         )
     return notes
 
