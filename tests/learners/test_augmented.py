@@ -184,3 +184,14 @@ def test_a_pair_is_absent_only_if_the_rows_could_have_shown_it(nrows, one_at_a_t
     true, absent = np.array(true), np.array(absent)
     assert absent[true].mean() <= 0.05
     assert absent[~true].mean() >= least_absent
+
+
+@pytest.mark.parametrize("design", [{}, {"perfect": True, "one_at_a_time": True}])
+def test_few_true_arcs_are_absent_where_weights_reach_zero(design):
+    statuses = []
+    for seed in range(12):
+        model = kd.systems.workload("paper", seed).model
+        found = kd.augmented(*kd.theory.augment(model, **design).sample(1000, seed=seed))
+        frame = found.to_frame(all_pairs=True).set_index(["source", "target"])
+        statuses += frame.status[sorted(model.arcs)].tolist()
+    assert statuses.count("absent") <= 0.04 * len(statuses)

@@ -9,7 +9,8 @@ from scipy import sparse, stats
 import knockdag as kd
 from knockdag import _core
 from knockdag.graphs import index_graph
-from knockdag.systems import erdos_renyi
+from knockdag.learners.order_pc.observations import Observations
+from knockdag.systems import erdos_renyi, workload
 from tests.reference.graphs import fisher_z_pvalue, order_pc_arcs
 
 
@@ -63,6 +64,8 @@ def test_effects_and_pvalues_are_those_of_the_deciding_test():
         if order.index(pair.source) > order.index(pair.target):
             assert "order" in pair.evidence
             continue
+        if pair.status == "unresolved":
+            continue
         given = [int(word) for word in pair.evidence.replace(",", "").split() if word.isdigit()]
         if pair.arc:
             given = [s for s, t in found.arcs if t == pair.target and s != pair.source]
@@ -113,13 +116,60 @@ def test_what_cannot_be_tested_is_unresolved():
     assert twins.arcs == {(0, 1), (0, 2), (1, 2)}
     assert set(twins.to_frame().status) == {"unresolved"}
     assert "collinear" in twins.explain(0, 2)
+    copied = kd.order_pc(rows[:, [0, 1, 1, 2, 2]], range(5)).to_frame(all_pairs=True)
+    assert len(copied) == 20
+
+
+def statuses(found, arcs):
+    """Those of the true arcs, and of the other rejected pairs that fit the order."""
+    frame = found.to_frame(all_pairs=True).query("score >= 0")
+    true = np.array([pair in arcs for pair in zip(frame.source, frame.target, strict=True)])
+    return frame.status[true].tolist(), frame.status[~true & ~frame.arc].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "nrows", "ngraphs", "settled"),
+    [("paper", 100, 15, 0.1), ("paper", 1000, 15, 0.45), ("cancel", 1000, 1, 0.99)],
+)
+def test_few_true_arcs_are_absent(name, nrows, ngraphs, settled):
+    true, others = [], []
+    for seed in range(ngraphs):
+        model = workload(name, seed).model
+        found = kd.order_pc(model.sample(nrows, seed=seed), model.order.tolist())
+        for all_graphs, of_graph in zip((true, others), statuses(found, model.arcs), strict=True):
+            all_graphs += of_graph
+    assert true.count("absent") <= 0.04 * len(true)
+    assert others.count("absent") >= settled * len(others)
+
+
+def test_an_arc_that_a_path_cancels_is_dropped_but_not_absent():
+    rows = kd.LinearModel([[0, 1, -1], [0, 0, 1], [0, 0, 0]]).sample(1000, seed=0)
+    found = kd.order_pc(rows, range(3), alpha=0.001)
+    pair = found.to_frame(all_pairs=True).set_index(["source", "target"]).loc[0, 2]
+    assert (pair.arc, pair.status) == (False, "unresolved")
+    assert pair.low < -1 < pair.high
+    assert pair.probability > 0.99
+
+
+def test_the_regression_beside_parents_is_that_of_least_squares():
+    rows, order = problem(8, 14, 200)
+    rows = rows[:, order]
+    figures = Observations.of(rows, range(8), np.arange(8)).beside_parents(7, np.array([1, 4]), 99)
+    for node in range(7):
+        given = sorted({1, 4} - {node})
+        design = np.column_stack([rows[:, [node, *given]], np.ones(200)])
+        assert figures[1, node] == pytest.approx(np.linalg.lstsq(design, rows[:, 7])[0][0])
+        pvalue = fisher_z_pvalue(rows, node, 7, given)
+        assert 2 * stats.norm.sf(figures[0, node]) == pytest.approx(pvalue)
 
 
 def test_more_nodes_than_rows():
     rows, order = problem(40, 60, 5)
     test = correlation_test(rows, 0.2)
     expected = order_pc_arcs(order, lambda i, j, given: len(given) <= 1 and test(i, j, given))
-    assert kd.order_pc(rows, order, alpha=0.2).arcs == expected
+    found = kd.order_pc(rows, order, alpha=0.2)
+    assert found.arcs == expected
+    assert "absent" not in statuses(found, set())[1]
 
 
 def test_one_node():
@@ -136,6 +186,7 @@ def test_a_causaldag_tester_gives_the_same_answer(kind):
     found = kd.order_pc(tester, order)
     assert np.array_equal(found.to_amat(), kd.order_pc(rows, order).to_amat())
     assert found.to_frame(all_pairs=True).arc.sum() == len(found.arcs)
+    assert set(statuses(found, set())[1]) == {"unresolved"}
     assert kd.order_pc(tester, order, 0.4).arcs == kd.order_pc(rows, order, 0.4).arcs != found.arcs
     assert tester.kwargs == {"alpha": 0.05}
     named = kd.order_pc(tester, [f"g{node}" for node in order], nodes=[f"g{n}" for n in range(14)])

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 from scipy.linalg import lapack
 
+from knockdag.contrasts import DOUBT_Z
+from knockdag.learners.absence import Absence
 from knockdag.learners.augmented.joint import Joint
 from knockdag.learners.two_groups import TwoGroups
 from knockdag.results import PairTable, Status
 from knockdag.support.checks import InputError
-from knockdag.support.normal import Z_95
 
 EVIDENCE = (
     "the partial correlation of the source with the target's indicator",
@@ -23,15 +24,13 @@ EVIDENCE = (
     "a partial correlation with an indicator, and a regression that confirms the loop it closes",
     "a partial correlation with an indicator, for which a hidden cause may account",
     "a dependence that vanishes given one more node",
-    "too few rows to rule out an effect of the usual size",
+    "too few rows to rule out an effect like those that were found",
 )
 BY_INDICATOR, BY_INDEPENDENCE, BY_REGRESSION, UNEXPLAINED = range(4)
 ON_LOOP, CONFOUNDED, RIVALLED, POWERLESS = range(4, len(EVIDENCE))
 
 _LEAST_PIVOT = 1e-13
 _DESIGN_LEVEL = 0.01
-# In standard deviations. With few rows only large weights are found, so their median is capped.
-_MOST_USUAL_WEIGHT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,17 +62,23 @@ class PartialTests:
         return TwoGroups.fitted(scores[scores > self.critical], npairs, self.critical)
 
     @cached_property
-    def usual_weight(self) -> float:
-        found = abs(self.implied[(abs(self.with_indicator) > self.critical) & self.indicated])
-        return min(float(np.median(found)) if len(found) else np.inf, _MOST_USUAL_WEIGHT)
+    def ruled_out(self) -> np.ndarray:
+        """For each pair, whether one of its two tests shows that it is no arc.
 
-    def rules_out(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """Whether each pair's interval ends below a weight of the usual size."""
-        if self.exact:
-            return np.ones(len(source), bool)
-        of_weight = self.source_scale[source] * self.target_scale[target]
-        stderr = np.where(self.indicated[target], of_weight, 1) / np.sqrt(self.df)
-        return (self.statistic(source, target) + Z_95) * stderr < self.usual_weight
+        That of the nodes has far more power, unless a common child or the opposite arc makes them
+        dependent anyway.
+        """
+        of_indicator, of_node = abs(self.with_indicator) * self.indicated, abs(self.with_node)
+        found = of_indicator > self.critical
+        arcs = sparse.csr_array(found)
+        telling = ~((arcs @ arcs.T + arcs.T).toarray() & self.indicated)
+        stderr = np.outer(self.source_scale, self.target_scale) / np.sqrt(self.df)
+        by_indicator = Absence.fitted(of_indicator, stderr, self.critical).holds(
+            of_indicator, stderr
+        )
+        stderr = np.full(found.shape, 1 / np.sqrt(self.df))
+        by_node = Absence.fitted(of_node * telling, stderr, self.critical).holds(of_node, stderr)
+        return (by_indicator & self.indicated | by_node & telling) & (of_indicator < DOUBT_Z)
 
     def table(self, source: np.ndarray, target: np.ndarray) -> PairTable:
         statistic, indicated = self.statistic(source, target), self.indicated[target]
@@ -83,7 +88,7 @@ class PartialTests:
         effect *= self.sd[target] / self.sd[source]
         with np.errstate(divide="ignore", invalid="ignore"):
             margin = 0 if self.exact else special.stdtrit(self.df, 0.975) * abs(effect) / statistic
-        absent = self.rules_out(source, target)
+        absent = np.ones(len(source), bool) if self.exact else self.ruled_out[source, target]
         tested = np.where(indicated, BY_INDICATOR, BY_INDEPENDENCE)
         return PairTable(
             source=source,

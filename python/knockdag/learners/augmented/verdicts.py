@@ -37,7 +37,9 @@ class Verdicts:
         self._flag_unexplained()
 
     def table(self) -> PairTable:
-        pair = np.nonzero(self.evidence >= 0)
+        # A candidate that was not dependent to begin with is judged as any other pair is.
+        unrefuted = (self.evidence == partial.BY_INDEPENDENCE) & ~self._dependent
+        pair = np.nonzero((self.evidence >= 0) & ~(unrefuted & (self.status == Status.ABSENT)))
         table, selected = self._tests.table(*pair), self.selected[pair]
         effect, margin = self._effect[pair], self._margin[pair]
         tests, status = self._tests, self.status[pair]
@@ -133,9 +135,8 @@ class Verdicts:
             for other in np.flatnonzero(candidates & indicated).tolist():
                 # This removes the descendants that no known path leads to.
                 given = np.append(np.flatnonzero(self.selected[:, other]), node)
-                candidates[other] = self._is_significant(self._family(other, given).fit(), count)[
-                    -1
-                ]
+                fit = self._family(other, given).fit()
+                candidates[other] = self._is_significant(fit, count)[-1]
             members = np.flatnonzero(candidates)
             # Without its known descendants, a node is free of their other parents.
             members = members[self._is_significant(self._family(node, members).fit(), count)]
@@ -148,8 +149,11 @@ class Verdicts:
             self._accept(neighbours, node, Status.INFERRED, partial.BY_INDEPENDENCE)
             doubtful[neighbours, node] = not complete
         among = np.ix_(others, others)
+        either = self.selected[among] | self.selected[among].T
         self.selected[among] &= self.selected[among].T
-        self.status[among] = Status.UNDIRECTED * self.selected[among]
+        self.status[among] = np.select(
+            [self.selected[among], either], [Status.UNDIRECTED, Status.UNRESOLVED], Status.ABSENT
+        )
         self.status[self.selected & (doubtful | doubtful.T)] = Status.UNRESOLVED
         rivalled = (rivalled | rivalled.T) & self.selected
         self.selected[rivalled] = False

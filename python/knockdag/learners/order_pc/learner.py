@@ -37,7 +37,8 @@ def order_pc(
 
     It starts from every arc that fits the order, and drops i -> j if some set of the other
     candidate parents of j makes the two independent, trying small sets first. It assumes that no
-    paths cancel and that no cause is hidden.
+    paths cancel and that no cause is hidden. A dropped pair is "absent" only if a regression on the
+    target's parents rules out an arc, and is otherwise "unresolved", though not among the arcs.
 
     Parameters
     ----------
@@ -149,7 +150,12 @@ def _notes(arcs: PairTable, nnodes: int, alpha: float | None) -> Iterator[str]:
             "collinear columns or max_size, and may be false."
         )
     npairs = nnodes * (nnodes - 1) // 2
-    if alpha is not None and alpha * npairs > _MANY_CHANCE_PAIRS:
+    if alpha is None:
+        yield (
+            "A tester does not say what it could have missed, so the pairs that it separated are "
+            "unresolved. Give the rows to have arcs ruled out."
+        )
+    elif alpha * npairs > _MANY_CHANCE_PAIRS:
         yield (
             f"Each of {npairs:,} pairs is tested at the level {alpha:g}, so chance alone leaves "
             f"false arcs; alpha={1 / npairs:.0e} would leave about one at most."

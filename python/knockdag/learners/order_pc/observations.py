@@ -16,6 +16,8 @@ from knockdag.support.resources import require_memory
 
 _LEAST_ROWS = 4
 _VALUES_PER_STRIP = 1 << 22
+_LEAST_VARIANCE = 1e-12  # With less left, a node is a linear function of the others.
+_SURE = 1 - _LEAST_VARIANCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +75,47 @@ class Observations:
         of its run, the slope, and half its 95% interval. They are NaN where they are undefined.
         """
         slope, partial = _core.regress_groups(self.correlation, targets, sizes, nodes)
-        target, size = targets.repeat(sizes), sizes.repeat(sizes)
+        return self._figures(slope, partial, nodes, targets.repeat(sizes), sizes.repeat(sizes))
+
+    def beside_parents(self, target: int, parents: np.ndarray, critical: float) -> np.ndarray:
+        """The rows of `regress` for each earlier node, given the target's other parents.
+
+        Nodes that pass `critical` are taken for parents too, the clearest first.
+        """
+        correlation = self.correlation[: target + 1, : target + 1]
+        members, factor = list[int](), np.zeros((0, target + 1))  # Rows of Cholesky's factor.
+        variance, covariance = np.ones(target + 1), correlation[target].copy()
+        waiting = parents.tolist()
+        while True:
+            for node in waiting:
+                if variance[node] > _LEAST_VARIANCE and len(members) < self.max_size:
+                    row = (correlation[node] - factor[:, node] @ factor) / np.sqrt(variance[node])
+                    variance -= row * row
+                    covariance -= row * row[target]
+                    members, factor = [*members, node], np.vstack([factor, row])
+            left = np.where(variance > _LEAST_VARIANCE, variance, np.nan)
+            partial = (covariance / np.sqrt(left * left[target]))[:target].clip(-_SURE, _SURE)
+            strength = np.nan_to_num(abs(partial))
+            passing = np.tanh(critical / np.sqrt(self.nrows - 3 - len(members)))
+            if len(members) == self.max_size or strength.max(initial=0) <= passing:
+                break
+            waiting = [strength.argmax()]
+        slope, size = (covariance / left)[:target], np.full(target, len(members) + 1)
+        figures = self._figures(slope, partial, np.arange(target), target, size)
+        taken = np.array(members, int)
+        figures[:, taken] = self.regress(np.array([target]), np.array([len(taken)]), taken)
+        return figures
+
+    def _figures(
+        self,
+        slope: np.ndarray,
+        partial: np.ndarray,
+        source: np.ndarray,
+        target: np.ndarray | int,
+        size: np.ndarray,
+    ) -> np.ndarray:
         df = np.where(size - 1 <= self.max_size, self.nrows - size - 1.0, np.nan)
-        slope = slope * self.sd[target] / self.sd[nodes]
+        slope = slope * self.sd[target] / self.sd[source]
         distinct, which = np.unique(df, return_inverse=True)
         with np.errstate(divide="ignore", invalid="ignore"):
             stderr = abs(slope / partial) * np.sqrt((1 - partial**2) / df)
