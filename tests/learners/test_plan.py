@@ -280,3 +280,33 @@ def test_a_plan_table_of_the_first_release_is_read_as_its_regimes(tmp_path):
     planned = [{}, {"c": None}, {"a": "ko", "b": "ko"}, {"a": 0.0, "b": -2.5}]
     assert set(screen.regimes) == set(map(kd.Regime, planned))
     assert list(kd.plan(nodes=["a"]).to_frame().columns[:4]) == list(old.columns)
+
+
+def test_the_names_of_categories_do_not_matter():
+    rng, parents = np.random.default_rng(1), {"b": ["a"], "c": ["a", "b"], "d": ["c"]}
+    tables = {node: rng.dirichlet([0.6] * 3, [3] * len(parents.get(node, []))) for node in "abcd"}
+    model = kd.systems.DiscreteModel(dict.fromkeys("abcd", (0, 1, 2)), parents, tables)
+    regimes = [{}, {"a": 0}, {"b": 1}]
+    codes = np.vstack([model.sample(200, do, seed=n) for n, do in enumerate(regimes)]).astype(int)
+    amount, plans = codes[:, 3] + rng.normal(size=len(codes)), []
+    for names in ("xyz", "yxz", "zxy"):
+        table = pd.DataFrame(np.array([*names])[codes], columns=[*"abcd"]).assign(e=amount)
+        targets = [set(do) for do in regimes for _ in range(200)]
+        plans.append(kd.plan(kd.learn(table, targets, evidence="interventions")).to_frame())
+    assert plans[0].gain.max() > 0
+    assert plans[0].equals(plans[1])
+    assert plans[0].equals(plans[2])
+
+
+def test_first_knockouts_are_weighed_together_as_they_would_be_alone(monkeypatch):
+    model = erdos_renyi(40, 40, seed=3)
+    lab = Lab(model, 100)
+    lab.run(kd.plan(nodes=model.nodes, k=1, budget=12))
+    found = lab.learn()
+    together = kd.plan(found, budget=20).to_frame()
+    monkeypatch.setattr(
+        "knockdag.learners.plan.chooser.Chooser._first_merits",
+        lambda self: np.array([self._best(option).merit for option in self.options]),
+    )
+    assert together.reason.str.contains("downstream").any()
+    assert kd.plan(found, budget=20).to_frame().equals(together)

@@ -6,6 +6,7 @@ import heapq
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +76,7 @@ class Chooser:
         self._strengths = forecast.strengths(options)
         self._usual = nsamples or record.scales.rows
         self._free = record.sampled and nsamples is None
+        self._sizes = [self._usual * times for times in (_MORE_ROWS if self._free else [1])]
         self._information = np.zeros(len(questions.worth))
         self._decided = np.zeros(len(questions.worth))  # The chance of that, under the plan so far.
         self._taken: set[Option] = set()
@@ -86,7 +88,7 @@ class Chooser:
         for number, option in enumerate(self.options):
             for places in {option.moved, option.held} - {()}:
                 sharing[places].append(number)
-        queue = [(-self._best(option).merit, number) for number, option in enumerate(self.options)]
+        queue = [(-merit, number) for number, merit in enumerate(self._first_merits().tolist())]
         heapq.heapify(queue)
         cut_short = False
         # Gains only fall as the plan grows, so an option is weighed again only when it leads.
@@ -108,19 +110,51 @@ class Chooser:
                     break
         return cut_short
 
+    def _first_merits(self) -> np.ndarray:
+        """Each option's merit in an empty plan, or a little more."""
+        record, questions = self.record, self.questions
+        # Most options of a wide screen are first knockouts that bear on no doubtful pair. These
+        # differ only in their node's figures, so they are weighed together.
+        together = np.array(
+            [
+                option == Option(option.moved[:1], option.moved[0])
+                and not record.tried[option.moved[0]]
+                and not len(self._signals.get(option.moved, _NO_SIGNALS).pairs)
+                for option in self.options
+            ],
+            dtype=bool,
+        )
+        merits = np.zeros(len(together))
+        merits[~together] = [
+            self._best(option).merit for option in compress(self.options, ~together)
+        ]
+        if firsts := list(compress(self.options, together)):
+            numbers = 2 * questions.npairs + np.array([option.source for option in firsts])
+            strengths = np.concatenate([self._strengths[option] for option in firsts])
+            worth = record.share_working * questions.worth[numbers]
+            for rows in self._sizes:
+                _, precision, _ = self._precisions(firsts[0], rows, np.array([record.run_share]))
+                gains = worth * questions.chance(numbers, precision * strengths)
+                cost = self._cost([firsts[0].moved], rows)
+                merits[together] = np.maximum(merits[together], gains / cost)
+        return merits
+
+    def _cost(self, runs: list[Places], rows: float) -> float:
+        """Each further target costs half an experiment, and so do the usual rows once more."""
+        targets = sum(1 + len(places) for places in runs if places)
+        return max(targets * (1 + rows / self._usual) / 4, 0.5)
+
     def _best(self, option: Option) -> Outlook:
         if planned := self.choices.get(option.moved):
             return self._outlook(option, planned.rows)
-        outlooks = [
-            self._outlook(option, self._usual * n) for n in _MORE_ROWS if n == 1 or self._free
-        ]
+        outlooks = [self._outlook(option, rows) for rows in self._sizes]
         return max(outlooks, key=lambda outlook: outlook.merit)
 
     def _sized(self, option: Option, outlook: Outlook, room: int) -> Outlook:
         """The option with the rows that it needs: enough for a good chance, and no more."""
         if not self._free or option.moved not in outlook.runs:
             return outlook
-        for rows in (self._usual * times for times in _MORE_ROWS):
+        for rows in self._sizes:
             if rows > outlook.rows and outlook.main_chance < _GOOD_CHANCE:
                 more = self._outlook(option, rows)
                 outlook = more if len(more.runs) <= room else outlook
@@ -170,9 +204,8 @@ class Chooser:
             settled = np.maximum(settled, questions.chance(numbers, before))
         gains = questions.worth[numbers] * (chance - settled).clip(0)
         gains *= record.share_working ** sum(not record.tried[place] for place in option.moved)
-        # Each further target costs half an experiment, and so do the usual rows once more.
-        cost = sum(1 + len(places) for places in runs if places) * (1 + rows / self._usual) / 4
-        merit = float(gains.sum()) / max(cost, 0.5) if gains.sum() >= _LEAST_GAIN else 0.0
+        gain = float(gains.sum())
+        merit = gain / self._cost(runs, rows) if gain >= _LEAST_GAIN else 0.0
         return Outlook(merit, rows, tuple(runs), numbers, information, chance, gains)
 
     def _precisions(

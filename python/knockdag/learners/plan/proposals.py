@@ -94,9 +94,10 @@ class Plan(Sequence[Experiment]):
 
 def _figures(one: Experiment) -> str:
     parts = [f"{one.nsamples:,} rows"] if one.nsamples else []
-    parts += [f"gain {one.gain:.2g}"] * (one.gain > 0) + [f"chance {one.chance:.0%}"] * (
-        one.chance > 0
-    )
+    if one.gain > 0:
+        parts.append(f"gain {one.gain:.2g}")
+    if one.chance > 0:
+        parts.append(f"chance {one.chance:.0%}")
     return f" ({', '.join(parts)})" if parts else ""
 
 

@@ -86,7 +86,7 @@ class Record:
         unknown = np.array([node in self.screen.categories for node in self.nodes], dtype=bool)
         unknown |= self.sampled and not self.tried.any() and not scales.is_count
         expected[unknown] = -_USUAL_STEP * scales.spread[unknown]
-        step = np.where(np.isnan(scales.own) | unknown, expected, scales.own)
+        step = np.where(np.isnan(scales.own), expected, scales.own)
         self.step = np.where(measured, step, -1.0)
         visible = ~measured | (abs(expected) > DOUBT_Z * stderr)
         unmoved = np.array([node in found.unmoved for node in self.nodes], dtype=bool)

@@ -30,10 +30,15 @@ class Scales(NamedTuple):
 def scales_of(found: Discovery, screen: Screen) -> Scales:
     place = {node: position for position, node in enumerate(found.nodes)}
     if found.effects is not None:
-        return _of_effects(found.effects, screen, place)
-    if CONTROL in screen.regimes:
-        return _of_moments(observed(screen), place)
-    return _assembled(place, np.zeros(0), np.zeros(0), np.zeros(0), [], 1)
+        scales = _of_effects(found.effects, screen, place)
+    elif CONTROL in screen.regimes:
+        scales = _of_moments(observed(screen), place)
+    else:
+        scales = _assembled(place, np.zeros(0), np.zeros(0), np.zeros(0), [], 1)
+    # The moments of a category's codes depend on the order of its names, and so say nothing.
+    coded = [place[node] for node in screen.categories]
+    scales.baseline[coded], scales.spread[coded], scales.own[coded] = 0, 1, np.nan
+    return scales
 
 
 def _of_effects(effects: Effects, screen: Screen, place: dict[Node, int]) -> Scales:
