@@ -51,7 +51,7 @@ py::tuple tally(const Array<double>& values, const Array<double>& marks, const A
               marks.shape(0) == flags.size() && marks.shape(1) < changes::kMissingCell,
           "each column needs a flag and fewer than 255 marks");
   Codes codes({values.shape(0), values.shape(1)});
-  Indices counts({marks.shape(0), marks.shape(1) + 1});
+  Indices counts({marks.shape(1) + 1, marks.shape(0)});
   std::uint8_t* codes_out = codes.mutable_data();
   std::int64_t* counts_out = counts.mutable_data();
   std::fill_n(counts_out, counts.size(), 0);

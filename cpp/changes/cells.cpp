@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numeric>
 
@@ -13,7 +14,9 @@ namespace {
 
 constexpr std::int64_t kFewestRows = 12;
 constexpr double kFewestInCell = 5;
-constexpr std::size_t kLanes = 64, kRowsAtOnce = 64;
+constexpr std::size_t kLanes = 64;
+constexpr std::size_t kRowsInAByte = 255;
+constexpr std::size_t kMostCompared = 16;  // With more cells, it is quicker to index than compare.
 
 // The cells of a few neighbouring nodes, without a branch: a value's cell is the last one, less the
 // `drop` of every range that holds the value. The ranges are marks x lanes.
@@ -48,8 +51,9 @@ Ranges ranges_of(const double* marks, std::size_t width, const std::vector<bool>
   return ranges;
 }
 
-KNOCKDAG_VECTORISED void drop_cells(const double* __restrict values, std::size_t count,
-                                    const Ranges& ranges, std::int64_t* __restrict cells) {
+KNOCKDAG_VECTORISED void find_cells(const double* __restrict values, std::size_t count,
+                                    const Ranges& ranges, std::uint8_t* __restrict codes) {
+  auto cells = ranges.last;
   const double *low = ranges.low.data(), *high = ranges.high.data();
   const std::int64_t* drop = ranges.drop.data();
   for (std::size_t left = ranges.drop.size() / kLanes; left > 0; --left) {
@@ -59,6 +63,42 @@ KNOCKDAG_VECTORISED void drop_cells(const double* __restrict values, std::size_t
       cells[lane] -= drop[lane] & above & below;
     }
     low += kLanes, high += kLanes, drop += kLanes;
+  }
+  for (std::size_t lane = 0; lane < count; ++lane) {
+    const std::int64_t missing = std::isnan(values[lane]) ? kMissingCell : 0;
+    // A level that is listed twice drops too far.
+    codes[lane] = static_cast<std::uint8_t>(std::max<std::int64_t>(cells[lane], 0) | missing);
+  }
+}
+
+KNOCKDAG_VECTORISED void add_matches(const std::uint8_t* __restrict codes, std::size_t nodes,
+                                     std::size_t ncells, std::uint8_t* __restrict counts) {
+  for (std::size_t cell = 0; cell < ncells; ++cell, counts += nodes) {
+    const auto code = static_cast<std::uint8_t>(cell);
+    for (std::size_t node = 0; node < nodes; ++node) counts[node] += codes[node] == code;
+  }
+}
+
+// Adds these rows of a table of codes to `counts`, which is cells x nodes. Other codes are missing.
+void count_cells(const std::uint8_t* codes, std::size_t nodes, std::size_t ncells,
+                 const std::vector<std::int64_t>& rows, std::int64_t* counts) {
+  if (ncells > kMostCompared) {
+    for (const std::int64_t row : rows) {
+      for (std::size_t node = 0; node < nodes; ++node) {
+        if (const std::size_t cell = codes[row * nodes + node]; cell < ncells) {
+          ++counts[cell * nodes + node];
+        }
+      }
+    }
+    return;
+  }
+  std::vector<std::uint8_t> bytes;
+  for (std::size_t start = 0; start < rows.size(); start += kRowsInAByte) {
+    bytes.assign(ncells * nodes, 0);
+    for (std::size_t at = start; at < std::min(rows.size(), start + kRowsInAByte); ++at) {
+      add_matches(codes + rows[at] * nodes, nodes, ncells, bytes.data());
+    }
+    std::transform(bytes.begin(), bytes.end(), counts, counts, std::plus<>());
   }
 }
 
@@ -71,7 +111,7 @@ double deviance_of(double count, double expected) {
 }
 
 // Chernoff's bound on the tail of the table's deviance.
-double surprise_of(const std::int32_t* table, std::size_t height, std::size_t width,
+double surprise_of(const std::int64_t* table, std::size_t height, std::size_t width,
                    std::vector<double>& of_column) {
   of_column.assign(width, 0);
   for (std::size_t row = 0; row < height; ++row) {
@@ -103,25 +143,16 @@ void tally_cells(const double* values, std::size_t rows, const double* marks, st
   for (std::size_t node = 0; node < nodes; node += kLanes) {
     ranges.push_back(ranges_of(marks, width, discrete, node, std::min(kLanes, nodes - node)));
   }
-  // A few rows at a time, which stay in the cache while their columns are read.
-  for (std::size_t start = 0; start < rows; start += kRowsAtOnce) {
-    context.poll();
+  for (std::size_t row = 0; row < rows; ++row) {
+    if (row % kRowsInAByte == 0) context.poll();
     for (std::size_t first = 0; first < nodes; first += kLanes) {
-      const std::size_t count = std::min(kLanes, nodes - first);
-      for (std::size_t row = start; row < std::min(rows, start + kRowsAtOnce); ++row) {
-        const std::size_t at = row * nodes + first;
-        auto cells = ranges[first / kLanes].last;
-        drop_cells(values + at, count, ranges[first / kLanes], cells.data());
-        for (std::size_t lane = 0; lane < count; ++lane) {
-          // A level that is listed twice drops too far.
-          const std::int64_t cell = std::max<std::int64_t>(cells[lane], 0);
-          const bool seen = !std::isnan(values[at + lane]);
-          codes[at + lane] = seen ? static_cast<std::uint8_t>(cell) : kMissingCell;
-          counts[(first + lane) * (width + 1) + cell] += seen;
-        }
-      }
+      const std::size_t at = row * nodes + first;
+      find_cells(values + at, std::min(kLanes, nodes - first), ranges[first / kLanes], codes + at);
     }
   }
+  std::vector<std::int64_t> all(rows);
+  std::iota(all.begin(), all.end(), 0);
+  count_cells(codes, nodes, width + 1, all, counts);
 }
 
 HistogramTest compare_histograms(const std::vector<const double*>& samples, std::size_t width,
@@ -173,36 +204,37 @@ HistogramTest compare_histograms(const std::vector<const double*>& samples, std:
 std::vector<double> conditional_dependence(const Strata& strata, std::size_t target,
                                            const std::vector<std::int64_t>& candidates,
                                            const Context& context) {
-  const std::size_t count = candidates.size(), height = strata.width;
-  std::vector<double> best(count), scratch;
-  std::vector<std::int32_t> tables;
-  std::vector<int> column_of;
+  const std::size_t nodes = strata.nodes, height = strata.width;
+  std::vector<double> best(candidates.size()), scratch;
+  std::vector<std::int64_t> counts, table;
+  std::vector<std::vector<std::int64_t>> rows_in(height);  // By the cell of the target.
   double ntested = 0;
   for (std::size_t stratum = 0; stratum + 1 < strata.bounds.size(); ++stratum) {
     const auto first = strata.rows.begin() + strata.bounds[stratum];
     const auto last = strata.rows.begin() + strata.bounds[stratum + 1];
     if (last - first < kFewestRows) continue;
     context.poll();
-    int width = 0;  // Only the cells of the target that occur here get a column.
-    column_of.assign(kMissingCell + 1, -1);
+    for (auto& rows : rows_in) rows.clear();
     for (auto row = first; row != last; ++row) {
-      const std::uint8_t cell = strata.codes[*row * strata.nodes + target];
-      if (cell < height && column_of[cell] < 0) column_of[cell] = width++;
+      const std::uint8_t cell = strata.codes[*row * nodes + target];
+      if (cell < height) rows_in[cell].push_back(*row);
     }
+    // Only the cells of the target that occur here get a column.
+    const std::size_t width =
+        std::partition(rows_in.begin(), rows_in.end(), [](auto& rows) { return !rows.empty(); }) -
+        rows_in.begin();
     if (width < 2) continue;
     ++ntested;
-    tables.assign(count * height * width, 0);
-    for (auto row = first; row != last; ++row) {
-      const std::uint8_t* codes = strata.codes + *row * strata.nodes;
-      const int column = column_of[codes[target]];
-      for (std::size_t at = 0; at < count && column >= 0; ++at) {
-        const std::size_t cell = codes[candidates[at]];
-        if (cell < height) ++tables[(at * height + cell) * width + column];
-      }
+    counts.assign(width * height * nodes, 0);
+    for (std::size_t column = 0; column < width; ++column) {
+      count_cells(strata.codes, nodes, height, rows_in[column], &counts[column * height * nodes]);
     }
-    for (std::size_t at = 0; at < count; ++at) {
-      best[at] =
-          std::max(best[at], surprise_of(&tables[at * height * width], height, width, scratch));
+    table.resize(width * height);
+    for (std::size_t at = 0; at < candidates.size(); ++at) {
+      for (std::size_t entry = 0; entry < table.size(); ++entry) {
+        table[entry] = counts[entry * nodes + candidates[at]];
+      }
+      best[at] = std::max(best[at], surprise_of(table.data(), width, height, scratch));
     }
   }
   for (double& surprise : best) surprise -= std::log(std::max(ntested, 1.0));

@@ -13,7 +13,7 @@ constexpr std::uint8_t kMissingCell = 255;
 
 // `marks` is nodes x width, padded with NaN: a discrete node's levels, or another's rising edges.
 // A value that is none of the levels falls in the cell after them. `values` and `codes` are rows x
-// nodes, and `counts`, which must start at zero, is nodes x (width + 1).
+// nodes, and `counts`, which must start at zero, is (width + 1) x nodes.
 void tally_cells(const double* values, std::size_t rows, const double* marks, std::size_t width,
                  const std::vector<bool>& discrete, std::uint8_t* codes, std::int64_t* counts,
                  const Context& context);

@@ -143,8 +143,9 @@ def _with_histograms(
     found, of_text = compare_histograms(screen, pairings, nodes, effects), text[tested]
     means_z = changes.z[:, nodes]
     shape_z = np.where(discrete(screen), 0, changes.shape_z)[:, nodes]
-    of_shape = shape_z / np.sqrt(np.nan_to_num(found.inflation, nan=1)), _CELLS_SHARE
-    size = _strongest((means_z, _MEANS_SHARE), (np.nan_to_num(found.z), _CELLS_SHARE), of_shape)
+    of_shape = shape_z / np.sqrt(np.nan_to_num(found.inflation, nan=1))
+    of_either = np.maximum(np.nan_to_num(found.z), of_shape)
+    size = _strongest((means_z, _MEANS_SHARE), (of_either, _CELLS_SHARE))
     changes.z[:, nodes] = np.where(of_text, found.z, np.copysign(size, means_z))
     changes.difference[:, text] = found.distance[:, of_text]
     changes.stderr[:, text] = found.stderr[:, of_text]

@@ -66,7 +66,8 @@ class Cells:
 
     def tally(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cell of each value, and the count in each cell as nodes × cells."""
-        return _core.tally_cells(rows, self._table, self.discrete)
+        codes, counts = _core.tally_cells(rows, self._table, self.discrete)
+        return codes, counts.T
 
     def with_levels_of(self, rows: np.ndarray, counts: np.ndarray) -> Cells:
         """These cells, with one more for each new level in the rows while there is room."""
@@ -90,6 +91,8 @@ def deviance(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def chi_square_z(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
     """The |z| with the same tail. Beyond the range of floats it grows as the statistic's root."""
-    within = np.minimum(statistic, 1000 + df)
-    z = -special.ndtri(special.chdtrc(np.maximum(df, 1), within) / 2)
-    return np.sqrt(z * z + (statistic - within))
+    z, several = np.sqrt(np.maximum(statistic, 0)), df > 1
+    within = np.minimum(statistic, 1000 + df)[several]
+    tail = special.chdtrc(df[several], within)
+    z[several] = np.sqrt(special.ndtri(tail / 2) ** 2 + (statistic[several] - within))
+    return z

@@ -13,8 +13,12 @@ from scipy import sparse
 from knockdag.changes.histograms import Cells
 from knockdag.screen import CONTROL, Group, Moments, Screen
 
-# Each run keeps the cells of this many rows over the squared number of nodes: about 0.3 GB in all.
-_KEPT_ROWS_BY_PAIRS = 1 << 25
+# The rows of one run that show a change of dependence among any number of nodes, or of spread.
+ROWS_FOR_SEARCH = 200
+# A search among more nodes would take far longer than the experiments: its time grows as n³.
+MOST_SEARCHED_NODES = 2000
+_KEPT_ROWS_BY_PAIRS = 1 << 25  # Runs keep more rows while they come to about 0.3 GB in all.
+_REFERENCE_ROWS = 2000  # Every single intervention is compared with these.
 _HEAVY_KURTOSIS = 10.0
 
 Declared = Callable[[], Mapping[int, Sequence[float]]]
@@ -25,7 +29,7 @@ class Run(NamedTuple):
     nrows: int
     counts: np.ndarray  # Nodes × cells.
     codes: np.ndarray  # The cell of each value in the first rows, if any node is discrete.
-    scores: np.ndarray  # Those values in standard units, in the first run of each group.
+    scores: np.ndarray  # The first rows in standard units; of a repeat, only the reference's.
     moments: Moments | None  # Only of the reference.
 
 
@@ -56,13 +60,26 @@ class RunLog:
         self.cells = cells.with_levels_of(rows, counts)
         if self.cells is not cells:
             codes, counts = self.cells.tally(rows)
-        kept = _KEPT_ROWS_BY_PAIRS // rows.shape[1] ** 2
-        codes = codes[: kept * cells.discrete.any()].copy()
-        scores = _scores(rows[: kept * (group not in self.times)], moments, cells.discrete)
-        counts = counts.astype(np.min_scalar_type(len(rows)))
+        ncodes, nscores = self._rows_to_keep(group, cells.discrete)
+        codes, scores = codes[:ncodes].copy(), _scores(rows[:nscores], moments, cells.discrete)
+        counts = counts.astype(np.min_scalar_type(len(rows)), order="C")
         reference = moments if group == self.reference else None
         self.times[group] = (*self.times.get(group, ()), len(self.runs))
         self.runs.append(Run(group, len(rows), counts, codes, scores, reference))
+
+    def _rows_to_keep(self, group: Group, discrete: np.ndarray) -> tuple[int, int]:
+        """How many of a run's rows the searches will read as cells, and as scores."""
+        searched, earlier = searched_rows(len(discrete)), self.times.get(group, ())
+        single = len(group.regime) == 1
+        ncodes = searched if single else min(searched, _KEPT_ROWS_BY_PAIRS // len(discrete) ** 2)
+        if group == self.reference:
+            nscores = max(_REFERENCE_ROWS - sum(self.runs[time].nrows for time in earlier), 0)
+        else:
+            nscores = searched if not earlier and (single or not discrete.all()) else 0
+        return ncodes if discrete.any() else 0, nscores
+
+    def reference_scores(self) -> np.ndarray:
+        return np.concatenate([self.runs[time].scores for time in self.times[self.reference]])
 
     def first_run(self, group: Group) -> Run:
         return self.runs[self.times[group][0]]
@@ -88,13 +105,18 @@ class RunLog:
     def weights(self, groups: Sequence[Group]) -> sparse.csr_array:
         """Groups × runs: each run's share of the rows. A group without runs goes by the first."""
         times = [self.times.get(group, (0,)) for group in groups]
-        owner, time = (
-            np.repeat(np.arange(len(times)), [*map(len, times)]),
-            np.hstack([0, *times])[1:].astype(int),
-        )
+        owner = np.repeat(np.arange(len(times)), [*map(len, times)])
+        time = np.array([time for some in times for time in some], dtype=int)
         rows = np.array([run.nrows for run in self.runs])[time]
         shares = rows / np.bincount(owner, rows)[owner]
         return sparse.csr_array((shares, (owner, time)), (len(times), len(self.runs)))
+
+
+def searched_rows(nnodes: int) -> int:
+    """The most rows of a run that are kept for the searches."""
+    if nnodes > MOST_SEARCHED_NODES:
+        return 0
+    return max(_KEPT_ROWS_BY_PAIRS // nnodes**2, ROWS_FOR_SEARCH)
 
 
 def _scores(rows: np.ndarray, moments: Moments, discrete: np.ndarray) -> np.ndarray:

@@ -284,6 +284,34 @@ def test_few_rows_call_no_masked_arc_absent(nsamples):
     assert "too few rows" in found.notes[0]
 
 
+def signs_among(nnodes):
+    """Ten nodes that follow the sign of a product, among nodes that do nothing."""
+
+    def system(do, nsamples, seed):
+        rows = np.random.default_rng(seed).standard_normal((nsamples, nnodes))
+        rows[:, list(do)] = list(do.values())
+        rows[:, 2:30:3] = np.sign(rows[:, 0:30:3] * rows[:, 1:30:3]) + rows[:, 2:30:3] / 2
+        rows[:, list(do)] = list(do.values())
+        return rows
+
+    arcs = {(target - back, target) for target in range(2, 30, 3) for back in (1, 2)}
+    return {"system": system, "nodes": range(nnodes)}, arcs
+
+
+def test_masked_arcs_are_found_with_the_rows_that_a_large_system_keeps(monkeypatch):
+    monkeypatch.setattr("knockdag.changes.runs._KEPT_ROWS_BY_PAIRS", 0)
+    system, arcs = signs_among(120)
+    assert direct(kd.kric(**system, nsamples=100)) == arcs
+
+
+@pytest.mark.parametrize(("system", "arcs"), [(PARITY, PARITY_ARCS), (SIGNS, SIGNS_ARCS)])
+def test_a_system_too_large_to_search_calls_no_masked_arc_absent(monkeypatch, system, arcs):
+    monkeypatch.setattr("knockdag.changes.runs.MOST_SEARCHED_NODES", 2)
+    found = kd.kric(**system)
+    assert "absent" not in {status_of(found, *arc) for arc in arcs}
+    assert "too many nodes" in found.notes[0]
+
+
 def test_few_rows_rule_an_arc_out_only_if_means_are_all_that_matter():
     function, model = network("spread only", 0, 6, 6)
     found = kd.kric(function, nsamples=120, nodes=model.nodes)

@@ -105,9 +105,9 @@ class OpenGates(Search):
         self, log: RunLog, base: Regime, target: int, parents: list[int], possible: np.ndarray
     ) -> list[int]:
         """The nodes that are clearly correlated with the target in this run, given its parents."""
-        if Group(base) not in log.times:
+        if Group(base) not in log.times or not len(scores := log.first_run(Group(base)).scores):
             return []
-        z = partial_z(log.first_run(Group(base)).scores, target, parents) * possible
+        z = partial_z(scores, target, parents) * possible
         best = np.argsort(-z, kind="stable")[:_MOST_TRIES]
         return best[z[best] > critical_z(self.cache.alpha, len(possible))].tolist()
 
@@ -116,9 +116,10 @@ def partial_z(scores: np.ndarray, target: int, given: list[int]) -> np.ndarray:
     """|z| of each node's covariance with the target, given some nodes, from rows × nodes."""
     known = np.column_stack([np.ones(len(scores)), scores[:, given]])
     residuals = scores - known @ (np.linalg.pinv(known) @ scores)
-    return covariance_z(residuals.T * residuals[:, target])
+    products, rows = residuals.T * residuals[:, target], len(scores)
+    return covariance_z(products.mean(axis=1), np.square(products).mean(axis=1), rows)
 
 
-def covariance_z(products: np.ndarray) -> np.ndarray:
-    """|z| for each row of products of centred scores. One shared rare event gives at most 1."""
-    return abs(products.sum(axis=1)) / np.sqrt(np.maximum(np.square(products).sum(axis=1), 1e-4))
+def covariance_z(mean: np.ndarray, mean_square: np.ndarray, rows: int) -> np.ndarray:
+    """|z| of a mean product of centred scores. One shared rare event gives at most 1."""
+    return abs(mean) * rows / np.sqrt(np.maximum(mean_square * rows, 1e-4))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockdag.changes.runs import RunLog
+from knockdag.changes.runs import RunLog, searched_rows
 from knockdag.contrasts import DOUBT_Z, critical_z
 from knockdag.learners.active.gates import covariance_z, partial_z
 from knockdag.learners.active.rounds import Round
@@ -82,9 +82,11 @@ class JointChanges(Search):
     def _search(self, log: RunLog, graph: Graph) -> dict[int, list[_Change]]:
         """For each intervened node, the changes that it made, clearest first."""
         cache, above, found = self.cache, graph.above, dict[int, list[_Change]]()
-        control = _Scores.of(log.first_run(log.reference).scores)
-        if control.rows < _FEWEST_ROWS:
+        if min(log.first_run(log.reference).nrows, searched_rows(len(above))) < _FEWEST_ROWS:
             return found
+        control = _Scores.of(log.reference_scores())
+        squares = np.square(control.centred)
+        matrices = control.covariance, squares @ squares.T / control.rows
         singles = [move for (_, base), moves in cache.moves.items() if not base for move in moves]
         level = critical_z(cache.alpha, len(singles) * len(cache.nodes) ** 2 / 2)
         for single in singles:
@@ -97,13 +99,13 @@ class JointChanges(Search):
             outside = ~above[node] & (np.arange(len(above)) != node)
             chosen = outside[first] & np.where(outside[second], first < second, second != node)
             first, second = first[chosen], second[chosen]
-            before, after = control.products(first, second), scores.products(first, second)
-            change = _z_of_change(before, after)
+            before = _Products(control.rows, *(m[first, second] for m in matrices))
+            after = scores.products(first, second)
+            change = before.z_of_change(after)
             joint = outside[second] & (change > level)
-            opened = ~outside[second] & (covariance_z(after) > level) & (change > DOUBT_Z)
-            opened &= (
-                (covariance_z(before) < DOUBT_Z) & ~above[first, second] & ~above[second, first]
-            )
+            opened = ~outside[second] & (after.z(after.rows) > level) & (change > DOUBT_Z)
+            opened &= (before.z(after.rows) < DOUBT_Z) & ~above[first, second]
+            opened &= ~above[second, first]
             # Among discrete nodes, the search for interactions finds the best levels as well.
             opened &= ~(cache.discrete[first] & cache.discrete[node])
             # A node's own parents may pass a new dependence on, and then no arc is missing.
@@ -129,12 +131,13 @@ class _Scores(NamedTuple):
 
     @classmethod
     def of(cls, scores: np.ndarray) -> _Scores:
-        centred, rows = np.multiply(scores.T, 0.1, dtype=np.float32, order="C"), len(scores)
-        centred -= centred.sum(axis=1, keepdims=True) / max(rows, 1)
-        centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred) / max(rows, 1)).clip(0.1)[
-            :, None
-        ]
-        return cls(rows, centred, centred @ centred.T / max(rows, 1))
+        centred, count = np.multiply(scores.T, 0.1, dtype=np.float32, order="C"), len(scores)
+        centred -= centred.mean(axis=1, keepdims=True)
+        sd = np.sqrt(np.einsum("ij,ij->i", centred, centred) / count)
+        centred /= sd.clip(0.1)[:, None]
+        covariance = centred @ centred.T
+        covariance /= count
+        return cls(count, centred, covariance)
 
     def changed_since(self, other: _Scores) -> tuple[np.ndarray, np.ndarray]:
         """The few pairs whose covariances differ enough to be worth a proper test."""
@@ -142,14 +145,25 @@ class _Scores(NamedTuple):
         places = np.flatnonzero(abs(self.covariance - other.covariance) > least)
         return np.divmod(places, len(self.covariance))
 
-    def products(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return self.centred[first] * self.centred[second]
+    def products(self, first: np.ndarray, second: np.ndarray) -> _Products:
+        squares = np.square(self.centred[first] * self.centred[second]).mean(axis=1)
+        return _Products(self.rows, self.covariance[first, second], squares)
 
 
-def _z_of_change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """|z| for each difference of covariances, by the pooled variance of the products."""
-    n, m = before.shape[1], after.shape[1]
-    first, second = before.sum(axis=1), after.sum(axis=1)
-    squares = sum(np.einsum("ij,ij->i", products, products) for products in (before, after))
-    variance = np.maximum(squares / (n + m) - ((first + second) / (n + m)) ** 2, 1e-4)
-    return abs(second / m - first / n) / np.sqrt(variance * (1 / n + 1 / m))
+class _Products(NamedTuple):
+    """For some pairs of nodes, the mean and the mean square of the product of their scores."""
+
+    rows: int
+    mean: np.ndarray
+    square: np.ndarray
+
+    def z(self, rows: int) -> np.ndarray:
+        """|z| for each covariance, if it came from this many rows."""
+        return covariance_z(self.mean, self.square, rows)
+
+    def z_of_change(self, other: _Products) -> np.ndarray:
+        """The runs have equal weights in the variance, so that a rare event in the shorter one
+        does not count for more as the other grows."""
+        variance = (self.square + other.square) / 2 - ((self.mean + other.mean) / 2) ** 2
+        share = 1 / self.rows + 1 / other.rows
+        return abs(other.mean - self.mean) / np.sqrt(np.maximum(variance, 1e-4) * share)

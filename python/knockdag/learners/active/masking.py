@@ -112,44 +112,42 @@ class MaskingSearch:
             return []
         rows, (order, words) = self._rows, _affordable(len(nodes), len(self._cache.nodes))
         cells, strata = rows.column(target, used), rows.strata(used, parents)
-        factors = self._signs(rows.codes[used], nodes).T
-        veto, clear = (
-            self._with_target_set(target, nodes)[:, :words],
-            list[tuple[float, list[int]]](),
-        )
+        # Products are chosen on the first rows, and the chosen ones are scored on all.
+        first_rows = used[: words * _WORD]
+        factors = _packed(self._signs(rows.codes[first_rows], nodes))
+        veto, clear = self._with_target_set(target, nodes, words), list[tuple[float, list[int]]]()
         chance = self._cache.thresholds.certain * math.sqrt(len(used))
         # One split of three or more levels can be blind to an effect that another shows.
         for first in range(1 if self._binary[target] or not self._cache.discrete[target] else 2):
-            signs = _packed(np.vstack([_upper_half(cells - np.uint8(first), strata), factors]))
-            evidence = signs[:, :words]
+            upper = _upper_half(cells - np.uint8(first), strata)
+            evidence = np.vstack([_packed(upper[: len(first_rows), None]), factors])
             found = _core.strongest_products(np.hstack([evidence, veto]), evidence.shape[1], order)
-            for product in found:
-                if (agreement := _agreement(signs, product)) > chance:
-                    clear.append((agreement, nodes[product].tolist()))
+            for product in (nodes[places].tolist() for places in found):
+                signs = [rows.column(node, used) > self._last_low[node] for node in product]
+                differing = np.count_nonzero(np.logical_xor.reduce([upper, *signs]))
+                if (agreement := abs(len(used) - 2 * differing)) > chance:
+                    clear.append((agreement, product))
         if not self._binary[[target, *nodes]].all():  # Then whole tables choose among the products.
             clear = [(-_bic(rows.table(used, target, [*parents, *c])[0]), c) for _, c in clear]
         _, best = max(clear, key=lambda scored: scored[0], default=(0, []))
         return best if len(best) > 1 else []
 
     def _signs(self, codes: np.ndarray, nodes: Sequence[int] | np.ndarray) -> np.ndarray:
-        return codes[:, nodes] > self._last_low[nodes].astype(np.uint8)
+        return codes.take(nodes, axis=1) > self._last_low[nodes].astype(np.uint8)
 
-    def _with_target_set(self, target: int, nodes: np.ndarray) -> np.ndarray:
+    def _with_target_set(self, target: int, nodes: np.ndarray, words: int) -> np.ndarray:
         """Rows that set the target. A product that still follows it holds one of its children."""
-        codes = np.random.default_rng(0).permutation(
-            PooledRows.of_singles(self._cache, target).codes
-        )
-        signs = self._signs(codes, [target, *nodes]).T
-        low, high = np.flatnonzero(~signs[0]), np.flatnonzero(signs[0])
-        size = min(len(low), len(high))
-        return _packed(signs[:, np.column_stack([low[:size], high[:size]]).ravel()])
+        codes = PooledRows.of_singles(self._cache, target).codes
+        shuffled = np.random.default_rng(0).permutation(len(codes))
+        high = self._signs(codes, [target])[shuffled, 0]
+        size = min(high.sum(), (~high).sum(), words * _WORD // 2)
+        taken = np.column_stack([shuffled[~high][:size], shuffled[high][:size]]).ravel()
+        return _packed(self._signs(codes[taken], [target, *nodes]))
 
     def _acts(self, node: int, target: int, parents: Sequence[int], factors: list[int]) -> bool:
         """Whether setting this factor changes the target, within strata of the others."""
-        rows, others = (
-            PooledRows.of_singles(self._cache, node),
-            [other for other in factors if other != node],
-        )
+        rows = PooledRows.of_singles(self._cache, node)
+        others = [other for other in factors if other != node]
         strata = rows.strata(np.arange(len(rows.codes)), sorted({*parents, *others}))
         sizes, ends = np.bincount(strata), self._signs(rows.codes, [node, target]).T
         shares = np.array([np.bincount(strata, signs) / sizes for signs in ends])
@@ -160,12 +158,17 @@ class MaskingSearch:
         return bool(abs(total) - 0.5 > self._cache.thresholds.arc * math.sqrt(variance + 1))
 
 
+def reaches_pairs(nnodes: int) -> bool:
+    """Whether the search can try every two of this many nodes."""
+    return _affordable(nnodes, nnodes)[0] >= min(nnodes, 2)
+
+
 def _affordable(nfactors: int, nnodes: int) -> tuple[int, int]:
     """The highest order of products that can be searched, and the words of rows to do it with."""
     work, orders = min(_MOST_WORK_IN_ALL / nnodes, _MOST_WORK), range(1, nfactors + 1)
     totals = itertools.accumulate(math.comb(nfactors, order) for order in orders)
     fitting = [*itertools.takewhile(lambda total: total * _FEWEST_WORDS <= work, totals)]
-    return len(fitting), min(int(work / fitting[-1]), _MOST_WORDS)
+    return len(fitting), min(int(work / fitting[-1]), _MOST_WORDS) if fitting else 0
 
 
 def _bic(table: np.ndarray) -> float:
@@ -183,11 +186,7 @@ def _upper_half(cells: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 
 def _packed(signs: np.ndarray) -> np.ndarray:
-    whole = signs.shape[1] // _WORD * _WORD
-    return np.ascontiguousarray(np.packbits(signs[:, :whole], axis=1)).view(np.uint64)
-
-
-def _agreement(columns: np.ndarray, product: list[int]) -> int:
-    """By how many rows the product's agreements with the target and its disagreements differ."""
-    differing = np.bitwise_xor.reduce(columns[[0, *(1 + at for at in product)]])
-    return abs(_WORD * len(differing) - 2 * int(np.unpackbits(differing.view(np.uint8)).sum()))
+    """Columns × words, from the rows × columns that fill whole words."""
+    eights = signs[: len(signs) // _WORD * _WORD].view(np.uint8).reshape(-1, 8, signs.shape[1])
+    packed = np.einsum("ijk,j->ik", eights, 1 << np.arange(8, dtype=np.uint8))
+    return np.ascontiguousarray(packed.T).view(np.uint64)

@@ -11,7 +11,7 @@ from knockdag.diagnostics.run_variation import variation_notes
 from knockdag.effects import observed
 from knockdag.learners.active.cache import ContrastCache
 from knockdag.learners.active.evidence import Evidence
-from knockdag.learners.active.unsearched import ROWS_FOR_SPREAD
+from knockdag.learners.active.unsearched import unsearched_note
 from knockdag.learners.active.verdicts import Finding, Verdicts, any_of
 from knockdag.learners.priors import Priors, among
 from knockdag.results import Discovery
@@ -89,11 +89,7 @@ def discovery(
     )
     remarks = ["The run stopped at max_experiments, with pairs still open."] if stopped else []
     if not stopped and evidence.unsearched.any():
-        remarks.append(
-            "Some runs have too few rows to show an arc that acts on spread or that another parent "
-            "gates, so their pairs without a response are unresolved. Use "
-            f"nsamples={ROWS_FOR_SPREAD}, or test='means' if every arc moves a mean."
-        )
+        remarks.append(unsearched_note(len(nodes)))
     remarks += _on_apparatus(cache, blind)
     for chosen, sentence in (
         (

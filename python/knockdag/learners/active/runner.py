@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from knockdag.changes.runs import Declared, RunLog, RunScreen
+from knockdag.changes.runs import Declared, RunLog, RunScreen, searched_rows
 from knockdag.changes.samples import rows_of
 from knockdag.diagnostics.run_variation import variation_of
 from knockdag.learners.active.rounds import Experiment
@@ -62,6 +62,8 @@ class Runner:
         values = nexperiments if self.exact else 5 * nexperiments + kept
         # The core keeps a few bit matrices beside the screen.
         need = 8 * values * nnodes + nnodes**2 / 2
+        if self._log is not None:
+            need += min(nrows, nexperiments * searched_rows(nnodes)) * nnodes
         require_memory(need, f"running {nexperiments:,} experiments on {nnodes:,} nodes", _REMEDY)
 
     def run(

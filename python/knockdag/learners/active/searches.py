@@ -29,11 +29,9 @@ class Graph(NamedTuple):
         standing = verdicts.are(Finding.DIRECT, Finding.OPEN, Finding.TANGLED)
         arcs = verdicts.pairs(standing | among(*verdicts[:2], priors.known))
         above = verdicts.ancestors()
-        possible, parents = (
-            ~(np.eye(len(above), dtype=bool) | above.T),
-            [list[int]() for _ in above],
-        )
+        possible = ~(np.eye(len(above), dtype=bool) | above.T)
         possible[tuple(np.concatenate([arcs, priors.forbidden]).T)] = False
+        parents = [list[int]() for _ in above]
         for source, target in sorted(arcs.tolist()):
             parents[target].append(source)
         return cls(arcs, parents, above, possible)

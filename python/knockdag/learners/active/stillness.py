@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from knockdag.learners.active.cache import ContrastCache
@@ -26,14 +28,20 @@ def hardly_varied(cache: ContrastCache, numbers: np.ndarray, targets: np.ndarray
             moments.mean != moments.mean[cache.screen.position(Group(CONTROL))]
         )
         still = (constant & ~(moved & free).any(axis=0))[targets]
-    families, known = cache.families, dict[tuple[Node, frozenset], np.ndarray]()
-    for at in np.flatnonzero(log.cells.discrete[targets]).tolist():
-        contrast = cache.contrasts[numbers[at]]
-        if (key := (contrast.source, contrast.held)) not in known:
-            regimes = {regime for number in families[key] for regime in cache.contrasts[number][1:]}
-            counts = log.histograms([Group(regime) for regime in regimes])
-            rows = np.maximum(counts.sum(axis=-1, keepdims=True), 1)
-            other = 1 - (counts / rows).mean(axis=0).max(axis=-1)
-            known[key] = other < min(_FEWEST_EVENTS / rows[:, 0].min(), _RARE)
-        still[at] = known[key][targets[at]]
+    asked = np.flatnonzero(log.cells.discrete[targets])
+    distinct, which = np.unique(numbers[asked], return_inverse=True)
+
+    @functools.cache
+    def still_in(source: Node, held: frozenset[Node]) -> np.ndarray:
+        family = cache.families[source, held]
+        regimes = {regime for number in family for regime in cache.contrasts[number][1:]}
+        counts = log.histograms([Group(regime) for regime in regimes])
+        rows = np.maximum(counts.sum(axis=-1, keepdims=True), 1)
+        other = 1 - (counts / rows).mean(axis=0).max(axis=-1)
+        return other < min(_FEWEST_EVENTS / rows[:, 0].min(), _RARE)
+
+    if len(asked):
+        contrasts = [cache.contrasts[number] for number in distinct]
+        table = np.array([still_in(contrast.source, contrast.held) for contrast in contrasts])
+        still[asked] = table[which, targets[asked]]
     return still
