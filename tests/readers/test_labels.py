@@ -102,6 +102,7 @@ def test_an_empty_label_is_never_a_control():
         (["lib_KLF1_2"], GENES, {}, {"pattern": "lib_{target}_{guide}"}, ["KLF1"]),
         (["HLA.F"], ["HLA-F"], {}, {"aliases": {"HLA.F": "HLA-F"}}, ["HLA-F"]),
         (["8-Mar"], GENES, {}, {"aliases": {"8-Mar": "MARCH8"}}, ["MARCH8"]),
+        (["\x1b[32mctrl"], GENES, {}, {"aliases": {"\x1b[32mctrl": "ctrl"}}, []),
         (["A-B"], GENES, {}, {"separator": "-"}, ["A", "B"]),
         (["NA"], ["A"], {}, {"aliases": {"NA": "NA"}}, ["NA"]),
         (["ATF4;LCK"], GENES, {}, {"separator": ";"}, ["ATF4", "LCK"]),

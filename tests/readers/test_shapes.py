@@ -87,6 +87,22 @@ def test_a_row_for_each_value(form, bulk, tmp_path, assert_same):
         assert ("in their order" in str(kd.describe(screen))) == (form == "in order")
 
 
+@pytest.mark.parametrize(("name", "rate"), [("value", 0.7), ("umi_count", 3)])
+def test_counts_that_are_not_listed_are_zeros(name, rate, bulk, assert_same):
+    bulk = bulk.iloc[:, :4].copy()
+    bulk.iloc[:, :3] = np.random.default_rng(0).poisson([rate, rate, 50], (len(bulk), 3))
+    long = bulk.reset_index(names="cell").melt(["cell", "call"], var_name="gene", value_name=name)
+    options = {"variables": list(bulk)[:3]}
+    screen = kd.read_screen(long[long[name] > 0], "call", **options)
+    assert_same(screen, kd.read_screen(bulk, "call", **options))
+
+
+def test_scores_that_are_not_listed_are_missing(bulk):
+    long = bulk.iloc[:, :4].reset_index(names="mouse").melt(["mouse", "call"])
+    long["value"] = np.random.default_rng(0).integers(1, 6, len(long))
+    assert kd.read_screen(long[3:], "call").moments().count.sum() == len(long) - 3
+
+
 def test_values_that_cannot_be_paired_are_refused(bulk):
     with pytest.raises(InputError, match="add a column that names the samples"):
         kd.read_screen(bulk.melt(["call", "day"])[1:], "call")

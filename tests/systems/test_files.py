@@ -49,6 +49,10 @@ def test_an_arc_list_in_the_encodings_of_a_screen(load, encoding):
     assert load("source,target\ncafé,b\n".encode(encoding)).arcs == {("café", "b")}
 
 
+def test_weights_with_thousands_separators(load):
+    assert load("source;target;weight\na;b;1.200,5\n").arc_weights == {("a", "b"): 1200.5}
+
+
 def test_json(load):
     model = load(json.dumps(NETWORK), "model.json")
     assert (model.nodes, model.arc_weights) == (("b", "a"), {("a", "b"): -2})
@@ -76,7 +80,7 @@ def test_a_structure_gets_seeded_weights_and_its_listed_nodes(tmp_path):
         ("source,target,weight\na,b,high\n", "line 2 has the weight 'high'"),
         ("source,target,weight\na,b,1\nb,c\n", "line 3 has no weight"),
         ("source,target,weight\na,b,0,5\n", "line 2 has more cells"),
-        ("source;target;weight\na;b;1,250\n", "decimals or thousands"),
+        ("source;target;weight\na;b;1,250\n", "'1,250' could be a decimal or a whole number"),
         ("source,target,weight\na,b,1\na,b,2\n", "line 3 gives 'a' -> 'b' a second weight"),
         ("source,target,beta\na,b,1\n", "'beta' holds numbers"),
         ("source,target\na,b\nb,a\n", "cycle"),

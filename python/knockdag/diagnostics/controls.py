@@ -85,7 +85,7 @@ class ControlCheck:
             worst = (self.nodes[j] for j in np.argsort(-counts, kind="stable")[:5] if counts[j])
             lines.append(
                 f"NOT calibrated: p-values are too small, most often for {listed(worst)}. "
-                "Try the default test, or a transform such as log1p."
+                "If you chose the test or the transform, try the defaults; otherwise exclude these."
             )
         if self.batch_dependent:
             lines.append(

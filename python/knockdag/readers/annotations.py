@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from knockdag.readers.coding import Coded, coded, coded_mask, combined, constant
-from knockdag.readers.labels import fold, members_of, text_of
+from knockdag.readers import masks
+from knockdag.readers.coding import Coded, coded, combined, constant
+from knockdag.readers.labels import members_of, text_of
 from knockdag.readers.options import Reading, as_list, has_index
 from knockdag.readers.samples import covariate_of, covariates_given, factor_of, guide_columns
 from knockdag.readers.sources import Source
@@ -20,9 +20,6 @@ from knockdag.support.checks import InputError
 from knockdag.support.labels import Node, listed
 
 ROW_OPTIONS = ("targets", "setting", "batch", "guide")  # Those with an entry for each row.
-
-_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-_FLAGS |= {"1.0": True, "1,0": True, "0.0": False, "0,0": False}
 
 
 class Annotations:
@@ -37,9 +34,9 @@ class Annotations:
         self._indicators: dict[Node, Node] = {}
         needs_targets = "targets" not in source.given and not reading.diagonal
         if needs_targets and reading.indicators is not None:
-            self._indicators = _indicator_columns(table, reading.indicators)
+            self._indicators = masks.indicator_columns(table, reading.indicators)
         elif needs_targets:
-            _refuse_repeated_indicators(table)
+            masks.refuse_repeated_indicators(table)
             if reading.targets is None and table.calls is None:
                 known = f", such as {listed(table.others, 4)}" if table.others else ""
                 raise InputError(
@@ -109,8 +106,7 @@ class Annotations:
         if "targets" in self._named:
             return coded(contents.annotations[self._named["targets"][0]])
         if self._indicators:
-            flags = [_flags(contents.annotations[name], name, table) for name in self._indicators]
-            return coded_mask(np.array(flags).T, list(self._indicators.values()))
+            return masks.read_indicators(contents.annotations, self._indicators, table)
         if self._reading.diagonal:
             variables = [column for column in table.numeric if column not in table.set_aside]
             variables = variables if len(variables) == contents.nrows else list(nodes)
@@ -121,8 +117,8 @@ class Annotations:
                 )
             return Coded(np.arange(contents.nrows), [frozenset([node]) for node in variables])
         targets = _computed(targets)
-        is_mask = len(getattr(targets, "shape", ())) == 2 or _is_list_of_flags(targets, nodes)
-        found = _read_mask(targets, table, nodes) if is_mask else coded(targets)
+        is_mask = masks.is_mask(targets, nodes)
+        found = masks.read_mask(targets, table, nodes) if is_mask else coded(targets)
         found = self._aligned(found, targets, contents, "targets")
         return self._per_row("targets", found, contents.nrows)
 
@@ -173,17 +169,6 @@ def _guide_in(entry: Any) -> str | None:
     return names[0] if len(names) == 1 and isinstance(names[0], str) else None
 
 
-def _refuse_repeated_indicators(table: Table) -> None:
-    copies = [found[-1] for found in table.repeated.values() if found[-1] in table.numeric]
-    if table.head is None or len(copies) < 2:
-        return
-    if np.isin(table.head[:, [table.numeric.index(name) for name in copies]], (0, 1)).all():
-        raise InputError(
-            f"{table.name} repeats its names above columns of 0 and 1, here called "
-            f"{listed(copies, 2)}; if they mark the targets, give indicators= the form '*.1'"
-        )
-
-
 def _names_columns(value: Any, table: Table, option: str) -> bool:
     if value is None:
         return False
@@ -197,69 +182,3 @@ def _names_columns(value: Any, table: Table, option: str) -> bool:
     if not several or not all(isinstance(name, str) for name in value):
         return False
     return len(value) == 1 or any(table.names.find(name) is not None for name in value)
-
-
-def _indicator_columns(table: Table, indicators: Any) -> dict[Node, Node]:
-    """The node that each indicator column stands for."""
-    if isinstance(indicators, Mapping):
-        return {table.column(name, "an indicator"): node for name, node in indicators.items()}
-    found: dict[Node, Node] = {}
-    for pattern in as_list(indicators):
-        before, star, after = str(pattern).partition("*")
-        if not star or not before + after:
-            raise InputError(
-                f"indicators= holds {pattern!r}; give the form of the columns' names, with * for "
-                "the target, as in do_*"
-            )
-        form = re.compile(f"{re.escape(before)}(.+){re.escape(after)}", re.IGNORECASE)
-        fits = {name: form.fullmatch(text_of(name)) for name in [*table.numeric, *table.others]}
-        if not any(fits.values()):
-            raise InputError(f"no column of {table.name} fits {pattern!r}; correct indicators=")
-        found |= {name: fit[1] for name, fit in fits.items() if fit}
-    return found
-
-
-def _flags(column: Any, name: Node, table: Table) -> np.ndarray:
-    cells = coded(column)
-    flags = [_FLAGS.get(fold(value)) for value in cells.values]
-    wrong = np.array([flag is None for flag in flags])[cells.codes]
-    if wrong.any():
-        row = int(wrong.argmax())
-        raise InputError(
-            f"{table.name}, data row {row + 1}, column {name!r}: an indicator cannot be "
-            f"{text_of(cells.values[cells.codes[row]])!r}; write 0 or 1"
-        )
-    return np.array(flags, dtype=bool)[cells.codes]
-
-
-def _is_list_of_flags(targets: Any, nodes: Sequence[Node]) -> bool:
-    """Whether rows are a mask's. [0, 0, 1] is, since a list of nodes has none twice."""
-    first = targets[0] if isinstance(targets, list | tuple) and targets else None
-    if not isinstance(first, list | tuple | np.ndarray) or not len(first):
-        return False
-    return isinstance(first[0], bool | np.bool_) or (
-        all(np.shape(row) == (len(nodes),) and set(row) <= {0, 1} for row in targets)
-        and any(len(set(row)) < len(row) for row in targets)
-    )
-
-
-def _read_mask(mask: Any, table: Table, nodes: Sequence[Node]) -> Coded:
-    if hasattr(mask, "columns"):
-        columns = list(mask.columns)
-    else:
-        if isinstance(mask, list | tuple) and len(set(map(len, mask))) > 1:
-            raise InputError("the rows of the mask differ in length; give one flag for each node")
-        width = mask.shape[1] if hasattr(mask, "shape") else len(mask[0])
-        columns = next((c for c in (table.numeric, table.columns) if len(c) == width), list(nodes))
-        if width != len(columns):
-            raise InputError(
-                f"the mask of targets has {width:,} columns for {len(columns):,} variables; give "
-                "one for each, or a list with a set of nodes for each row"
-            )
-    if hasattr(mask, "sparse") and not any(dtype.fill_value for dtype in mask.dtypes):
-        mask = mask.sparse.to_coo()
-    mask = mask if hasattr(mask, "tocsr") else np.asarray(mask)
-    values = mask.tocsr().data if hasattr(mask, "tocsr") else mask
-    if values.dtype != bool and (wrong := values[~np.isin(values, (0, 1))]).size:
-        raise InputError(f"the mask of targets holds {wrong.tolist()[0]!r}; give True and False")
-    return coded_mask(mask, columns)

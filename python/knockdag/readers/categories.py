@@ -12,8 +12,8 @@ import numpy as np
 
 from knockdag.readers.coding import Coded
 from knockdag.readers.labels import text_of
-from knockdag.readers.tables.numbers import NO_VALUE
 from knockdag.screen.rows import dense_floats
+from knockdag.support.numbers import NO_VALUE
 
 MOST_LEVELS = 255
 _FEW_LEVELS = 20

@@ -25,6 +25,7 @@ _VARIABLE = re.compile(
     r"(variable|node|gene|feature|protein|marker|analyte)([_. ]?(name|symbol|id))?"
 )
 _VALUE = re.compile(r"(.*[_. ])?(values?|expr(ession)?|counts?|intensity|abundance|level|[ct]pm)")
+_COUNTS = re.compile(r"(.*[_. ])?(counts?|umis?|reads)")
 # The totals of a spreadsheet, and the reads that HTSeq and STAR could not assign.
 _NO_GENE = r"(?i:total|sum)|__\w+|N_(unmapped|multimapping|noFeature|ambiguous)"
 _MOST_NUMBERS_IN_LONG = 4
@@ -106,7 +107,9 @@ def widened(table: Table, reading: Reading, used: Sequence[Node]) -> Table:
     places, nodes = pd.factorize(names)
     first = np.unique(rows, return_index=True)[1]
     require_memory(8 * len(first) * len(nodes), f"reshaping {table.name}", "give it as .h5ad")
-    matrix = np.full((len(first), len(nodes)), np.nan)
+    gaps = len(first) * len(nodes) - len(rows)
+    are_zeros = _omits_zeros(values[:, 0], value, gaps)
+    matrix = np.full((len(first), len(nodes)), 0.0 if are_zeros else np.nan)
     matrix[rows, places] = values[:, 0]
     obs = {
         name: pd.Series(cells[name]).array[first]
@@ -121,9 +124,21 @@ def widened(table: Table, reading: Reading, used: Sequence[Node]) -> Table:
     wide.calls, wide.notes = table.calls, [*table.notes, f"Each {by!r} is a variable."]
     if is_by_order:
         wide.notes.append("No column names the samples, so values are paired in their order.")
-    if gaps := matrix.size - len(rows):
-        wide.notes.append(f"The {gaps:,} values that have no row are taken as missing, not as 0.")
+    if gaps:
+        taken = "0, since no count is listed as 0" if are_zeros else "missing, not as 0"
+        wide.notes.append(f"The {gaps:,} values that have no row are taken as {taken}.")
     return wide
+
+
+def _omits_zeros(values: np.ndarray, name: Node, gaps: int) -> bool:
+    """Whether these are counts in sparse form: whole numbers that reach down to 1, but not to 0.
+
+    Scores from 1 to 5 with a few gaps look alike, so the name or the many gaps must bear it out.
+    """
+    values = values[~np.isnan(values)]
+    if values.min(initial=np.inf) != 1 or (values != np.floor(values)).any():
+        return False
+    return bool(_COUNTS.fullmatch(fold(name))) or gaps >= np.count_nonzero(values == 1)
 
 
 def _tidy(column: Any, spelling: Callable[[Any], str]) -> Coded:

@@ -12,10 +12,10 @@ from knockdag.readers.coding import Coded, coded
 from knockdag.readers.labels import fold, text_of
 from knockdag.readers.options import Reading, as_list
 from knockdag.readers.tables import Table
-from knockdag.readers.tables.numbers import MISSING, decimal_mark, holds_numbers, parse_numbers
 from knockdag.screen import Covariate, Factor
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node
+from knockdag.support.numbers import MISSING, decimal_mark, holds_numbers, parse_numbers
 
 _BATCH = re.compile(
     r"(?:(.*[_. ])?batch|(bio(logical)?[_. ]?)?rep(licate)?|plate|lane|gem[_. ]?group|donor)"

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from knockdag.readers.coding import coded
+from knockdag.readers.folders import available_files, condition_names, files_in, locate, stem_of
 from knockdag.readers.labels import fold, matches, text_of
 from knockdag.readers.options import Reading, as_list, has_index, is_path
-from knockdag.readers.tables import SUFFIXES, Table, is_folder, open_table, suffix_of
+from knockdag.readers.tables import Table, is_folder, open_table
 from knockdag.screen import CONTROL
 from knockdag.support.checks import InputError
 from knockdag.support.labels import listed
@@ -67,13 +68,13 @@ def _lists_files(sheet: Sheet, data: Any) -> bool:
     columns = [column for name, column in sheet.cells.items() if fold(name) in _FILE_COLUMNS]
     if is_path(data) and not is_folder(path := Path(data)):
         names = (text_of(cell) for column in columns for cell in coded(column).values)
-        return any(Path(name).name in (path.name, _stem(path)) for name in names)
+        return any(Path(name).name in (path.name, stem_of(path)) for name in names)
     return data is None or (bool(columns) and (is_path(data) or isinstance(data, list | tuple)))
 
 
 def _from_data(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
     if is_listed := is_path(data) and is_folder(Path(data)):
-        data = _files_in(Path(data), reading)
+        data = files_in(Path(data), reading)
     is_mapping = isinstance(data, Mapping) and not _is_table(data) and bool(data)
     if is_mapping and isinstance(reading.targets, str) and all(map(_is_table, data.values())):
         data, is_mapping = list(data.values()), False  # Its keys are not the labels.
@@ -94,7 +95,7 @@ def _from_data(data: Any, reading: Reading) -> tuple[list[Source], list[str]]:
         return [_source(data, reading, "")], []
     if reading.targets is not None and not isinstance(reading.targets, str):
         return _from_settings(list(data), reading), []
-    names = _condition_names(data)
+    names = condition_names(data)
     sources = [_source(table, reading, name) for table, name in zip(data, names, strict=True)]
     graphs = [source for source in sources if is_listed and _is_graph(source.table)]
     graphs = graphs if len(graphs) < len(sources) else []
@@ -127,37 +128,6 @@ def _source(data: Any, reading: Reading, condition: str, **given: Any) -> Source
     return Source(table, condition, given, Path(data) if is_path(data) else None)
 
 
-def _stem(path: Path) -> str:
-    position = path.name.lower().rfind(suffix_of(path))
-    return path.name[:position] if position > 0 else path.name
-
-
-def _files_in(folder: Path, reading: Reading) -> list[Path]:
-    lists = [reading.design, reading.library, reading.variables]
-    apart = [Path(path).resolve() for path in lists if is_path(path)]
-    files = [
-        path
-        for path in sorted(folder.iterdir())
-        if (suffix_of(path) in SUFFIXES or (path.is_dir() and not is_folder(path)))
-        and path.name[0] not in "._~"
-        and path.resolve() not in apart
-    ]
-    if not files:
-        raise InputError(f"the folder {folder} holds no {', '.join(SUFFIXES)} file; name a file")
-    return files
-
-
-def _condition_names(tables: list[Any] | tuple[Any, ...]) -> list[str]:
-    if not all(map(is_path, tables)):
-        return [f"table {number}" for number in range(1, len(tables) + 1)]
-    paths = [Path(table).resolve() for table in tables]
-    if len(set(paths)) < len(paths):
-        twice = next(path for path in paths if paths.count(path) > 1)
-        raise InputError(f"{twice.name} is given twice, which would count its rows twice; drop one")
-    stems = list(map(_stem, paths))
-    return stems if len(set(stems)) == len(stems) else [f"{p.parent.name} {p.name}" for p in paths]
-
-
 def _names_control(reading: Reading, *names: object) -> bool:
     return any(
         matches(text_of(name), text_of(control))
@@ -168,7 +138,7 @@ def _names_control(reading: Reading, *names: object) -> bool:
 
 def _label_by_file_name(sources: list[Source], reading: Reading) -> None:
     """A file's name is its label, less any first words that all the names share."""
-    stems = [_stem(source.path) for source in sources if source.path]
+    stems = [stem_of(source.path) for source in sources if source.path]
     beginnings = [stems[0][: found.end()] for found in re.finditer("[_ -]", stems[0])]
     common = [start for start in beginnings if all(stem.startswith(start) for stem in stems)]
     shared = common[-1] if common and not reading.pattern else ""
@@ -193,7 +163,7 @@ def _from_settings(tables: list[Any], reading: Reading) -> list[Source]:
             "table, and the control's samples first or as control="
         )
     sources = []
-    for name, table, entry in zip(_condition_names(tables), tables, settings, strict=True):
+    for name, table, entry in zip(condition_names(tables), tables, settings, strict=True):
         if isinstance(entry, Mapping) and "known_interventions" in entry:
             raise InputError(
                 "a setting has 'known_interventions', which admits other, unknown targets; "
@@ -223,10 +193,10 @@ def _from_design(data: Any, sheet: Sheet, reading: Reading) -> tuple[list[Source
         found = [design.names.find(text_of(name)) for name in as_list(getattr(reading, option))]
         if found and None not in found:
             options[option] = found
-    available = _available_files(data, reading)
-    paths = [_locate(text_of(name), available, design.name) for name in cells[files[0]]]
+    available = available_files(data, reading)
+    paths = [locate(text_of(name), available, design.name) for name in cells[files[0]]]
     sources, left_out = [], []
-    for row, (path, name) in enumerate(zip(paths, _condition_names(paths), strict=True)):
+    for row, (path, name) in enumerate(zip(paths, condition_names(paths), strict=True)):
         given = {option: [cells[name][row] for name in names] for option, names in options.items()}
         label = given["targets"][0]
         unlabelled = label is None or label == ""
@@ -247,31 +217,3 @@ def _from_design(data: Any, sheet: Sheet, reading: Reading) -> tuple[list[Source
                 f"give control= one or more of {listed(unlabelled_files)}"
             )
     return sources, left_out
-
-
-def _available_files(data: Any, reading: Reading) -> list[Path]:
-    """The files that a design table may name: those given, or those in or just below a folder."""
-    if data is None and is_path(reading.design):
-        data = Path(reading.design).parent
-    places = [data] if is_path(data) else data
-    if not isinstance(places, list | tuple) or not all(map(is_path, places)):
-        raise InputError("design= lists files; give their folder, or the files, as the data")
-    files = []
-    for place in map(Path, places):
-        if not place.exists():
-            raise FileNotFoundError(f"{place} does not exist; check the name and the folder")
-        files += [*place.glob("*"), *place.glob("*/*")] if is_folder(place) else [place]
-    return files
-
-
-def _locate(name: str, available: list[Path], design: str) -> Path:
-    parts = Path(name.replace("\\", "/")).parts
-    found = [path for path in available if parts and path.parts[-len(parts) :] == parts]
-    found = [path for path in found if not is_folder(path)] or [
-        path for path in available if fold(name) in (fold(path.name), fold(_stem(path)))
-    ]
-    depths = np.array([len(path.parts) for path in found])
-    if found and np.count_nonzero(depths == depths.min()) == 1:
-        return found[int(depths.argmin())]
-    problem = f"could be any of {listed(map(str, found))}" if found else "is not among the data"
-    raise InputError(f"{design}: the file {name!r} {problem}; correct its name or the folder")

@@ -5,18 +5,17 @@ from __future__ import annotations
 import io
 import itertools
 import math
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from knockdag.support.checks import InputError
 from knockdag.support.labels import ARC_HEADINGS, Arc, is_no_arc, without_text_mark
+from knockdag.support.numbers import decimal_mark, is_number, parse_numbers
 from knockdag.support.text import split_lines
 
 _WEIGHTS = ["weight", "coefficient", "effect"]
 _LONGEST_TITLE = 50
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 class _Table(NamedTuple):
@@ -34,18 +33,12 @@ class _Table(NamedTuple):
 
     def numbers(self, name: str) -> list[float]:
         cells = self.column(name)
-        with_comma = {line: cell for line, cell in cells.items() if "," in cell}
-        with_point = any("." in cell for cell in cells.values())
-        unclear = [line for line, cell in with_comma.items() if _THOUSANDS.fullmatch(cell)]
-        if unclear and (with_point or len(unclear) == len(with_comma)):
-            raise InputError(
-                f"line {unclear[0]} has the {name} {cells[unclear[0]]!r}, in which the comma may "
-                "mark decimals or thousands; write it with a point or without a mark"
-            )
-        for line, cell in cells.items():
-            if not math.isfinite(_number(cell)):
+        mark = decimal_mark(cells.values(), ",", f"the {name}", "write it with a point or no mark")
+        numbers = parse_numbers(list(cells.values()), mark)
+        for (line, cell), number in zip(cells.items(), numbers, strict=True):
+            if number is None or not math.isfinite(number):
                 raise InputError(f"line {line} has the {name} {cell!r}; give a finite number")
-        return [_number(cell) for cell in cells.values()]
+        return numbers  # type: ignore[return-value]
 
 
 def read_arc_list(text: str) -> dict[Arc, Any]:
@@ -102,18 +95,11 @@ def refuse_lookalikes(labels: Iterable[str]) -> None:
             )
 
 
-def _number(cell: str) -> float:
-    try:
-        return math.nan if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return math.nan
-
-
 def _refuse_unused_numbers(table: _Table, ends: tuple[str, str]) -> None:
     """Weights under an unknown name must not be replaced by random ones."""
     for cells in table.rows.values():
         for name, cell in zip(table.names, cells, strict=False):
-            if name and name not in ends and math.isfinite(_number(cell)):
+            if name and name not in ends and is_number(cell):
                 raise InputError(
                     f"the column {name!r} holds numbers, and no column is named weight; rename it "
                     "to weight, or remove it to get random weights"

@@ -34,6 +34,11 @@ class Doubts:
                 f"unknown node {name} among the targets; use one of {listed(variables.values())}, "
                 "list it in control= or unassigned=, or give its name with aliases="
             )
+        if not name.isprintable():
+            raise InputError(
+                f"the label {label!r} holds a control character, such as a terminal's colour code; "
+                "remove it, or give the label's meaning with aliases="
+            )
         if words.DATE.fullmatch(label):
             raise InputError(
                 f"the label {label!r} looks like a gene that a spreadsheet took for a date; "

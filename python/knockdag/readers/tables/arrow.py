@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from knockdag.readers.tables.numbers import as_numbers
 from knockdag.readers.tables.spool import Spool
 from knockdag.readers.tables.table import HEAD_ROWS, Contents, Table
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node
+from knockdag.support.numbers import as_numbers
 from knockdag.support.resources import progress_bar
 
 _BATCH_VALUES = 1 << 22

@@ -19,10 +19,10 @@ from knockdag.readers.labels import fold, text_of
 from knockdag.readers.options import Reading
 from knockdag.readers.tables.arrow import Batch, gather, matrix_of
 from knockdag.readers.tables.layout import find_layout, is_comment
-from knockdag.readers.tables.numbers import MISSING, decimal_mark, holds_numbers, parse_numbers
 from knockdag.readers.tables.table import Contents, Table
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node
+from knockdag.support.numbers import MISSING, decimal_mark, holds_numbers, parse_numbers
 from knockdag.support.resources import thread_count
 from knockdag.support.text import Text
 

@@ -78,9 +78,13 @@ def _kind_of_folder(path: Path) -> str | None:
     return "matrix" if matrix_in(path) else None
 
 
-def kind_of(path: Path) -> str:
+def require_existing(path: Path) -> None:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist; check the name and the folder")
+
+
+def kind_of(path: Path) -> str:
+    require_existing(path)
     if path.is_dir() and (kind := _kind_of_folder(path)):
         return kind
     if not path.is_file():

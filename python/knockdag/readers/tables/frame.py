@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from knockdag.readers.tables.cluster import is_dask, read_once
-from knockdag.readers.tables.numbers import MISSING, holds_numbers
 from knockdag.readers.tables.table import (
     HEAD_ROWS,
     INDEX,
@@ -21,6 +20,7 @@ from knockdag.readers.tables.table import (
 )
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node
+from knockdag.support.numbers import MISSING, holds_numbers
 
 
 class FrameTable(Table):

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from knockdag.readers.labels import fold, text_of
-from knockdag.readers.tables.numbers import is_number
 from knockdag.readers.tables.table import HEAD_ROWS, told_apart
 from knockdag.support.checks import InputError
+from knockdag.support.numbers import is_number
 from knockdag.support.text import split_lines
 
 _HEAD_CHARACTERS = 1 << 17

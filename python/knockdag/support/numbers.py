@@ -38,7 +38,12 @@ def holds_numbers(cells: Iterable[str]) -> bool:
     return 2 * sum(is_number(cell.strip("()<>~%$€£- ")) for cell in filled) >= len(filled)
 
 
-def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str:
+def decimal_mark(
+    cells: Iterable[str],
+    delimiter: str,
+    name: str,
+    remedy: str = "give the decimal mark with decimal=",
+) -> str:
     """The decimal mark that some numbers show; 1,234 alone shows none."""
     votes = {".": 0, ",": 0}
     doubtful = None
@@ -53,8 +58,7 @@ def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str:
             break
     if doubtful and not any(votes.values()):
         raise InputError(
-            f"{name}: {doubtful!r} could be a decimal or a whole number in thousands; "
-            "give the decimal mark with decimal="
+            f"{name}: {doubtful!r} could be a decimal or a whole number in thousands; {remedy}"
         )
     return "," if votes[","] > votes["."] else "."
 
