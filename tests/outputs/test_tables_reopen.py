@@ -1,5 +1,8 @@
 """Tables that were saved are users' records, so their columns of every release must still open."""
 
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -7,29 +10,37 @@ import knockdag as kd
 from knockdag.outputs import write_table
 from knockdag.readers.lists import read_arcs
 
-ARCS_OF_0_1 = """source,target,status,effect,pvalue,score,held,low,high,evidence,stability
-NA,7,direct,0.6,0.0,4.86,,0.59,0.61,"a response, with no other route open",1.0
-'=A1,NA,inferred,-0.7,1e-95,3.46,b+7,-0.79,-0.65,"correlation, borne out by the changes",0.9
-"""
-PLAN_OF_0_1 = """experiment,targets,reason,arcs
-1,control,"The control, with which the others are compared.",
-2,a=0,Shows what lies downstream of a.,
-3,a+b,"Tests a -> c, by comparison with b alone.",a -> c
-"""
+# As release 0.1.0 wrote them, for a model with these nodes and arcs.
+SAVED = Path(__file__).with_name("tables_of_0_1")
+NODES = ["NA", "7", "=A1", "lac Z, β"]
+WEIGHTS = {("NA", "7"): 0.6, ("=A1", "NA"): -0.7, ("=A1", "7"): 0.5, ("7", "lac Z, β"): 0.8}
 
 
-def test_an_arc_table_of_the_first_release(tmp_path):
-    (path := tmp_path / "arcs.csv").write_text(ARCS_OF_0_1)
-    weights = {("NA", "7"): 0.6, ("=A1", "NA"): -0.7}
-    assert kd.load_model(path).arc_weights == weights
-    assert read_arcs(path) == list(weights)
+@pytest.mark.parametrize("name", ["kric.csv", "all_pairs.csv", "learn.csv"])
+def test_an_arc_table_of_the_first_release(name):
+    rows = pd.read_csv(SAVED / name, float_precision="round_trip").query("status != 'absent'")
+    arcs, weights = read_arcs(SAVED / name), kd.load_model(SAVED / name).arc_weights
+    assert weights == dict(zip(arcs, rows.effect, strict=True))
+    assert weights == pytest.approx(WEIGHTS, abs=0.05)
 
 
-def test_a_plan_of_the_first_release_labels_new_rows(tmp_path):
-    (path := tmp_path / "plate.csv").write_text(PLAN_OF_0_1)
-    rows = pd.DataFrame({"experiment": [1, 2, 3], "a": [1.5, 0, 0], "b": [2.5, 1, 0]})
-    screen = kd.read_screen(rows, "targets", design=path, variables=["a", "b"])
-    assert set(screen.regimes) == {kd.Regime(), kd.Regime({"a": 0}), kd.Regime(["a", "b"])}
+def test_arcs_without_an_effect_are_arcs_but_no_model():
+    beside_a_route = {("NA", "lac Z, β"), ("=A1", "lac Z, β")}
+    assert set(read_arcs(SAVED / "unresolved.tsv")) == WEIGHTS.keys() | beside_a_route
+    with pytest.raises(kd.InputError, match="line 5 has no effect"):
+        kd.load_model(SAVED / "unresolved.tsv")
+
+
+def test_plans_of_the_first_release_label_new_rows(tmp_path):
+    first, second = ((SAVED / f"{n}_plan.csv").read_text("utf-8") for n in ("first", "next"))
+    more = second.splitlines()[1].replace("1,", "6,", 1) + "\n7,NA=0,Sets it.,\n"
+    (path := tmp_path / "plates.csv").write_text(first + more, "utf-8")
+    rows = pd.DataFrame(np.arange(7.0)[:, None] + [0.1, 0.2, 0.3, 0.4], columns=NODES)
+    rows["experiment"] = range(1, 8)
+    screen = kd.read_screen(rows[::-1], "targets", design=path, variables=NODES)
+    planned = [[], *([node] for node in NODES), ["=A1", "NA"], {"NA": 0}]
+    rows_of = dict(zip(screen.regimes, screen.moments().mean[:, 0].round(), strict=True))
+    assert rows_of == {kd.Regime(targets): row for row, targets in enumerate(planned)}
 
 
 @pytest.mark.parametrize("all_pairs", [False, True])
