@@ -39,13 +39,30 @@ def error_rows(sizes: list[tuple[int, int, int, int]], seed: int) -> Iterator[li
         designs = {**DESIGNS, "shifts, half of the nodes": {"targets": range(nnodes // 2)}}
         for design, options in designs.items():
             rng = np.random.default_rng(seed)
-            scores = [
-                kd.compare(kd.augmented(*augment(model, **options).sample(nrows, seed=rng)), model)
+            figures = [
+                _figures(kd.augmented(*augment(model, **options).sample(nrows, seed=rng)), model)
                 for model in models
             ]
-            wrong = sum(bool(score.extra or score.reversed) for score in scores)
-            recall, shd = np.mean([(score.recall, score.shd) for score in scores], axis=0)
-            yield [nnodes, narcs, f"{nrows:,}", design, f"{wrong} of {ngraphs}", recall, shd]
+            wrong, recall, shd, true_absent, absent = np.mean(figures, axis=0)
+            shares = true_absent / max(narcs, 1), absent / (nnodes * (nnodes - 1) - narcs)
+            counted = f"{round(wrong * ngraphs)} of {ngraphs}"
+            yield [
+                nnodes,
+                narcs,
+                f"{nrows:,}",
+                design,
+                counted,
+                recall,
+                shd,
+                *(f"{s:.1%}" for s in shares),
+            ]
+
+
+def _figures(found: kd.Discovery, model: kd.LinearModel) -> list[float]:
+    score, frame = kd.compare(found, model), found.to_frame(all_pairs=True)
+    absent = frame[frame.status == "absent"]
+    true = len(model.arcs.intersection(zip(absent.source, absent.target, strict=True)))
+    return [bool(score.extra or score.reversed), score.recall, score.shd, true, len(absent) - true]
 
 
 def main() -> None:
@@ -56,6 +73,7 @@ def main() -> None:
         cases += [(1_000, rows, "shifts, independent") for rows in (2_500, 10_000)]
         cases += [(1_000, 10_000, design) for design in list(DESIGNS)[1:]]
         sizes = [(10, 0, 1_000, 200), (10, 20, 5_000, 200), (100, 200, 20_000, 20)]
+    header = ["nodes", "arcs", "rows", "design", "graphs with a false arc"]
     with threadpool_limits(1):
         print_table(
             "CPU time on one thread",
@@ -64,7 +82,7 @@ def main() -> None:
         )
         print_table(
             "Errors at alpha = 0.05",
-            ["nodes", "arcs", "rows", "design", "graphs with a false arc", "recall", "mean SHD"],
+            [*header, "recall", "mean SHD", "true arcs absent", "other pairs absent"],
             error_rows(sizes, options.seed),
         )
 

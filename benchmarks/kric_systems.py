@@ -12,7 +12,7 @@ import numpy as np
 import knockdag as kd
 from benchmarks.harness import duration, option_parser, print_table
 from knockdag.systems import workload
-from tests.reference.apparatus import MECHANISMS, OFFSETS, network, unsteady
+from tests.reference.apparatus import MECHANISMS, OFFSETS, network, signs_among, unsteady
 from tests.reference.awkward import AWKWARD
 
 K = 4
@@ -79,6 +79,14 @@ def as_function(name: str, seed: int) -> tuple[Callable, kd.LinearModel]:
     return lambda do, nsamples, seed: load.system.sample(nsamples, do, seed=seed), load.model
 
 
+def masked_among_many(nnodes: int, seed: int) -> list[object]:
+    function, arcs = signs_among(nnodes)
+    start = time.process_time()
+    found = run(function, seed, 200, nodes=range(nnodes))
+    seconds = duration(time.process_time() - start)
+    return [f"{nnodes:,}", len(arcs), *figures(found, arcs), seconds]
+
+
 def main() -> None:
     parser = option_parser(__doc__)
     parser.add_argument(
@@ -131,6 +139,11 @@ def main() -> None:
             [name, *figures_of(partial(as_function, name), seeds, 200)]
             for name in ["sparse", "hidden", "noisy", "bent"][: 1 if options.quick else None]
         ),
+    )
+    print_table(
+        "Masked arcs among many nodes",
+        ["nodes", "arcs", *HEADER, "time"],
+        (masked_among_many(n, options.seed) for n in ([30] if options.quick else [300, 1000])),
     )
 
 

@@ -58,6 +58,19 @@ def network(mechanism, seed, nnodes=15, narcs=22):
     return function, model
 
 
+def signs_among(nnodes):
+    """A function, and its arcs: ten nodes follow the sign of a product, and the rest do nothing."""
+
+    def function(do, nsamples, seed):
+        rows = np.random.default_rng(seed).standard_normal((nsamples, nnodes))
+        rows[:, list(do)] = list(do.values())
+        rows[:, 2:30:3] = np.sign(rows[:, 0:30:3] * rows[:, 1:30:3]) + NOISE * rows[:, 2:30:3]
+        rows[:, list(do)] = list(do.values())
+        return rows
+
+    return function, {(target - back, target) for target in range(2, 30, 3) for back in (1, 2)}
+
+
 def _each_run(rng, nnodes):
     return (rng.normal(size=nnodes) for _ in itertools.count())
 

@@ -11,7 +11,7 @@ import pytest
 import knockdag as kd
 from knockdag.systems import DiscreteModel, erdos_renyi
 from tests.learners.active.test_sampled import status_of
-from tests.reference.apparatus import OFFSETS, network, unsteady
+from tests.reference.apparatus import OFFSETS, network, signs_among, unsteady
 from tests.reference.awkward import AWKWARD
 
 
@@ -284,24 +284,10 @@ def test_few_rows_call_no_masked_arc_absent(nsamples):
     assert "too few rows" in found.notes[0]
 
 
-def signs_among(nnodes):
-    """Ten nodes that follow the sign of a product, among nodes that do nothing."""
-
-    def system(do, nsamples, seed):
-        rows = np.random.default_rng(seed).standard_normal((nsamples, nnodes))
-        rows[:, list(do)] = list(do.values())
-        rows[:, 2:30:3] = np.sign(rows[:, 0:30:3] * rows[:, 1:30:3]) + rows[:, 2:30:3] / 2
-        rows[:, list(do)] = list(do.values())
-        return rows
-
-    arcs = {(target - back, target) for target in range(2, 30, 3) for back in (1, 2)}
-    return {"system": system, "nodes": range(nnodes)}, arcs
-
-
 def test_masked_arcs_are_found_with_the_rows_that_a_large_system_keeps(monkeypatch):
     monkeypatch.setattr("knockdag.changes.runs._KEPT_ROWS_BY_PAIRS", 0)
-    system, arcs = signs_among(120)
-    assert direct(kd.kric(**system, nsamples=100)) == arcs
+    function, arcs = signs_among(120)
+    assert direct(kd.kric(function, nsamples=100, nodes=range(120))) == arcs
 
 
 @pytest.mark.parametrize(("system", "arcs"), [(PARITY, PARITY_ARCS), (SIGNS, SIGNS_ARCS)])
