@@ -24,6 +24,7 @@ struct Ranges {
   std::vector<double> low, high;
   std::vector<std::int64_t> drop;
   std::array<std::int64_t, kLanes> last{};
+  bool any_levels = false;
 };
 
 Ranges ranges_of(const double* marks, std::size_t width, const std::vector<bool>& discrete,
@@ -37,10 +38,11 @@ Ranges ranges_of(const double* marks, std::size_t width, const std::vector<bool>
     most = std::max<std::size_t>(most, ranges.last[lane]);
   }
   ranges.low.resize(most * kLanes);
-  ranges.high.resize(most * kLanes);
+  ranges.high.resize(most * kLanes, std::numeric_limits<double>::quiet_NaN());
   ranges.drop.resize(most * kLanes);
   for (std::size_t lane = 0; lane < count; ++lane) {
     const bool by_level = discrete[first + lane];
+    ranges.any_levels = ranges.any_levels || by_level;
     for (std::int64_t cell = 0; cell < ranges.last[lane]; ++cell) {
       const std::size_t at = cell * kLanes + lane;
       ranges.high[at] = marks[(first + lane) * width + cell];
@@ -57,10 +59,14 @@ KNOCKDAG_VECTORISED void find_cells(const double* __restrict values, std::size_t
   const double *low = ranges.low.data(), *high = ranges.high.data();
   const std::int64_t* drop = ranges.drop.data();
   for (std::size_t left = ranges.drop.size() / kLanes; left > 0; --left) {
-    for (std::size_t lane = 0; lane < count; ++lane) {
-      const std::int64_t above = values[lane] >= low[lane] ? -1 : 0;
-      const std::int64_t below = values[lane] <= high[lane] ? -1 : 0;
-      cells[lane] -= drop[lane] & above & below;
+    if (ranges.any_levels) {
+      for (std::size_t lane = 0; lane < count; ++lane) {
+        const std::int64_t above = values[lane] >= low[lane] ? -1 : 0;
+        const std::int64_t below = values[lane] <= high[lane] ? -1 : 0;
+        cells[lane] -= drop[lane] & above & below;
+      }
+    } else {
+      for (std::size_t lane = 0; lane < count; ++lane) cells[lane] -= values[lane] <= high[lane];
     }
     low += kLanes, high += kLanes, drop += kLanes;
   }

@@ -12,7 +12,7 @@ from knockdag import _core
 from knockdag.changes.histograms import chi_square_z
 from knockdag.changes.pairing import Pairings, once_per_screen
 from knockdag.changes.run_effects import RunEffects
-from knockdag.changes.runs import RunScreen
+from knockdag.changes.runs import log_of, variation_in
 from knockdag.screen import Chunk, Screen
 
 _BLOCK_VALUES = 1 << 21
@@ -36,16 +36,15 @@ def categorical(screen: Screen) -> np.ndarray:
 
 def discrete(screen: Screen) -> np.ndarray:
     """Which nodes are known to have a few levels, whether text or numbers."""
-    if isinstance(screen, RunScreen) and screen.log.cells is not None:
-        return screen.log.cells.discrete
-    return categorical(screen)
+    log = log_of(screen)
+    return log.cells.discrete if log and log.cells else categorical(screen)
 
 
 def histograms(screen: Screen, places: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     """These groups × these nodes × cells. Without a log of runs, nodes must be categorical."""
-    if isinstance(screen, RunScreen) and screen.log.cells is not None:
+    if log := log_of(screen):
         groups = screen.groups
-        return screen.log.histograms([groups[place] for place in places]).take(nodes, axis=1)
+        return log.histograms([groups[place] for place in places]).take(nodes, axis=1)
     return _counted(screen)[places][:, np.flatnonzero(categorical(screen)).searchsorted(nodes)]
 
 
@@ -86,9 +85,9 @@ def compare_histograms(
         np.ones(1) if effects is None else _inflation(screen, pairings, nodes, effects, rows)
     )
     z = chi_square_z(statistic / inflation, df) + 0 * rows
-    if effects is not None and isinstance(screen, RunScreen) and screen.variation is not None:
-        doubt = 2 * (inflation * (screen.variation.mean_square[nodes] > 0)) ** 2
-        z = effects._replace(doubt=doubt / screen.variation.df).capped(z, inflation)
+    if effects is not None and (variation := variation_in(screen)):
+        doubt = 2 * (inflation * (variation.mean_square[nodes] > 0)) ** 2
+        z = effects._replace(doubt=doubt / variation.df).capped(z, inflation)
     return HistogramChanges(z, distance / rows, np.sqrt(variance * inflation) / rows, inflation)
 
 
@@ -102,9 +101,9 @@ def _inflation(
     shift = (effects.variance + np.square(effects.offset))[:, nodes]
     with np.errstate(divide="ignore", invalid="ignore"):
         by_shift = np.minimum(np.where(shift > 0, shift / spread, 0), 1e9)
-    if not isinstance(screen, RunScreen) or screen.variation is None:
+    if (variation := variation_in(screen)) is None:
         return 1 + rows * np.minimum(by_shift, 1)
-    trend = screen.variation.trend
+    trend = variation.trend
     steady = np.ones(len(screen.nodes), dtype=bool) if trend is None else trend.scale == 0
     by_shift[:, (discrete(screen) & steady)[nodes]] = 0
-    return 1 + rows * np.maximum(by_shift, effects.weight * screen.variation.dispersion[nodes])
+    return 1 + rows * np.maximum(by_shift, effects.weight * variation.dispersion[nodes])

@@ -16,7 +16,7 @@ from knockdag.changes.categories import categorical, compare_histograms, discret
 from knockdag.changes.noise import noise_of
 from knockdag.changes.pairing import Pairings, once_per_screen, places_of
 from knockdag.changes.run_effects import RunEffects, run_effects
-from knockdag.changes.runs import RunScreen
+from knockdag.changes.runs import log_of
 from knockdag.changes.samples import custom_z, ranks_z
 from knockdag.screen import CONTROL, Moments, Regime, Screen
 from knockdag.support.checks import InputError
@@ -101,7 +101,7 @@ def compare_regimes(
     if effects is not None:
         changes, damping = _with_run_effects(changes, effects)
     size, shape_z = None, np.broadcast_to(0.0, changes.z.shape)
-    logged = isinstance(screen, RunScreen) and screen.log.cells is not None
+    logged = log_of(screen) is not None
     if callable(test):
         size = damping * custom_z(screen, pairings, test)
     elif test == "distribution" and not logged:

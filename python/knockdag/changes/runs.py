@@ -185,3 +185,12 @@ class RunScreen(Screen):
 
     def __add__(self, other: Screen) -> Screen:
         return self.plain + other
+
+
+def log_of(screen: Screen) -> RunLog | None:
+    """The single runs of a system's screen, once the reference is among them."""
+    return screen.log if isinstance(screen, RunScreen) and screen.log.cells is not None else None
+
+
+def variation_in(screen: Screen) -> RunVariation | None:
+    return screen.variation if isinstance(screen, RunScreen) else None

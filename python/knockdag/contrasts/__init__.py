@@ -1,7 +1,7 @@
 """Which pairs of regimes isolate which arcs, and the one verdict on each."""
 
 from knockdag.contrasts.finding import Contrast, ContrastFinder, Contrasts, find_contrasts
-from knockdag.contrasts.isolation import Isolation, isolate
+from knockdag.contrasts.isolation import Isolation, isolate, isolating_sets
 from knockdag.contrasts.verdict import (
     DOUBT_Z,
     PairVerdicts,
@@ -23,5 +23,6 @@ __all__ = [
     "effect_per_unit",
     "find_contrasts",
     "isolate",
+    "isolating_sets",
     "judge_pairs",
 ]

@@ -47,3 +47,14 @@ def isolate(
         threads,
     )
     return Isolation(order[ranks], contrast, pairs[1][order[ranks]])
+
+
+def isolating_sets(
+    routes: np.ndarray, pairs: np.ndarray, holdable: np.ndarray, most_held: int, threads: int = 1
+) -> list[tuple[int, list[int], list[int]]]:
+    """Few contrasts that between them isolate the pairs: each a source, held nodes and targets.
+
+    `routes` and `pairs` are (source, target) rows. A pair that needs over `most_held` is left out.
+    """
+    none_tried, none_blind = _core.Contrasts(len(holdable)), np.zeros(len(holdable), dtype=bool)
+    return none_tried.cover(routes, pairs, none_blind, holdable, None, most_held, threads)

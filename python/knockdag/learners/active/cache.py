@@ -9,7 +9,7 @@ import numpy as np
 from knockdag import _core
 from knockdag.changes import Changes, ChangeTest, compare_regimes
 from knockdag.changes.categories import categorical, discrete
-from knockdag.changes.runs import RunLog, RunScreen
+from knockdag.changes.runs import RunLog, log_of
 from knockdag.contrasts import Contrast, ContrastFinder, effect_per_unit
 from knockdag.learners.active.thresholds import (
     Thresholds,
@@ -53,9 +53,7 @@ class ContrastCache:
 
     @property
     def log(self) -> RunLog | None:
-        """The system's single runs, once the control is among them."""
-        logged = isinstance(self.screen, RunScreen) and self.screen.log.cells is not None
-        return self.screen.log if logged else None  # type: ignore[attr-defined]
+        return log_of(self.screen)
 
     @property
     def nonlinear(self) -> np.ndarray:

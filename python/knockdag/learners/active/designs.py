@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockdag import _core
 from knockdag.changes.runs import RunLog
+from knockdag.contrasts import isolating_sets
 from knockdag.learners.active.cache import ContrastCache
 from knockdag.learners.active.pooled import NCODES, PooledRows
 from knockdag.learners.active.rounds import Limits, Round
@@ -102,10 +102,7 @@ class Designer(NamedTuple):
 
     def _cut(self, source: int, target: int) -> list[int] | None:
         """Nodes that meet the pair's other routes, or None if there are too many."""
-        settable, most_held = self.limits
-        blind, pair = np.zeros(len(settable), dtype=bool), np.array([[source, target]])
-        core = _core.Contrasts(len(blind))
-        needs = core.cover(self.arcs, pair, blind, settable, None, most_held, 1)
+        needs = isolating_sets(self.arcs, np.array([[source, target]]), *self.limits)
         return needs[0][1] if needs else None
 
     def _design(self, source: int, target: int, held: list[int]) -> Design:

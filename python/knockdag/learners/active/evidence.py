@@ -84,7 +84,7 @@ class Evidence:
         wanted = [self.cache.contrasts[number] for number in numbers[1:]]
         self.cache.test_into(core, range(len(wanted)), wanted, 0.0)
         finding, nothing = self.with_priors(source, target, finding), np.zeros(len(source), bool)
-        return self.table_of(source, target, finding, contrast, nothing, core, local[:-1] - 1)
+        return self.table_of(source, target, finding, contrast, nothing, (core, local[:-1] - 1))
 
     def untested_pairs(self, masked_too: bool) -> tuple[np.ndarray, ...]:
         """Source, target, finding and contrast of the unresolved pairs that have no verdict."""
@@ -113,9 +113,10 @@ class Evidence:
         finding: np.ndarray,
         contrast: np.ndarray,
         selected: np.ndarray,
-        core: _core.Contrasts,
-        number_in_core: np.ndarray,
+        afresh: tuple[_core.Contrasts, np.ndarray] | None = None,
     ) -> PairTable:
+        """The responses are the cache's, unless `afresh` has other tests and each pair's number."""
+        core, number_in_core = afresh or (self.cache.core, contrast)
         strength, effect, error = np.full((3, len(source)), np.nan)
         tested = contrast >= 0
         strength[tested], effect[tested], error[tested] = core.responses(
@@ -133,7 +134,7 @@ class Evidence:
             ranking[whole] = core.responses(self.plainest[source[whole]], target[whole])[0]
         ranking = np.nan_to_num(ranking)
         # A response that the cache dropped has no figures, and a void step gives no ratio.
-        dropped = (strength == 0) & (core is getattr(self.cache, "core", None))
+        dropped = (strength == 0) & (afresh is None)
         effect[dropped | ~np.isfinite(effect) | (finding == Finding.TANGLED)] = np.nan
         strength[dropped] = np.nan
         return PairTable(

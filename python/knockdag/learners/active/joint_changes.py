@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from knockdag.changes.runs import RunLog, searched_rows
 from knockdag.contrasts import DOUBT_Z, critical_z
@@ -84,9 +85,7 @@ class JointChanges(Search):
         cache, above, found = self.cache, graph.above, dict[int, list[_Change]]()
         if min(log.first_run(log.reference).nrows, searched_rows(len(above))) < _FEWEST_ROWS:
             return found
-        control = _Scores.of(log.reference_scores())
-        squares = np.square(control.centred)
-        matrices = control.covariance, squares @ squares.T / control.rows
+        control = _Baseline.of(log.reference_scores())
         singles = [move for (_, base), moves in cache.moves.items() if not base for move in moves]
         level = critical_z(cache.alpha, len(singles) * len(cache.nodes) ** 2 / 2)
         for single in singles:
@@ -94,13 +93,14 @@ class JointChanges(Search):
                 continue
             (node,) = cache.places(single)
             run = log.first_run(Group(single))
-            scores = _Scores.of(run.scores)
-            first, second = scores.changed_since(control)
+            scores = _standardised(run.scores)
+            first, second = control.changed_in(scores)
             outside = ~above[node] & (np.arange(len(above)) != node)
-            chosen = outside[first] & np.where(outside[second], first < second, second != node)
+            swapped = ~outside[first]
+            first, second = np.where(swapped, second, first), np.where(swapped, first, second)
+            chosen = outside[first] & (second != node)
             first, second = first[chosen], second[chosen]
-            before = _Products(control.rows, *(m[first, second] for m in matrices))
-            after = scores.products(first, second)
+            before, after = control.products(first, second), _Products.of(scores, first, second)
             change = before.z_of_change(after)
             joint = outside[second] & (change > level)
             opened = ~outside[second] & (after.z(after.rows) > level) & (change > DOUBT_Z)
@@ -122,32 +122,37 @@ class JointChanges(Search):
         return {node: sorted(some, key=lambda c: -c.z)[:_MOST_KEPT] for node, some in found.items()}
 
 
-class _Scores(NamedTuple):
-    """A run's centred scores as nodes × rows, in standard units, and their covariances."""
+def _standardised(scores: np.ndarray) -> np.ndarray:
+    """A run's scores as nodes × rows, with means of 0 and, unless they hardly vary, sds of 1."""
+    centred = np.multiply(scores.T, 0.1, dtype=np.float32, order="C")
+    centred -= centred.mean(axis=1, keepdims=True)
+    centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred) / len(scores)).clip(0.1)[:, None]
+    return centred
+
+
+class _Baseline(NamedTuple):
+    """The mean and the mean square of each pair's product in the controls, as upper triangles."""
 
     rows: int
-    centred: np.ndarray
-    covariance: np.ndarray
+    mean: np.ndarray
+    square: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> _Scores:
-        centred, count = np.multiply(scores.T, 0.1, dtype=np.float32, order="C"), len(scores)
-        centred -= centred.mean(axis=1, keepdims=True)
-        sd = np.sqrt(np.einsum("ij,ij->i", centred, centred) / count)
-        centred /= sd.clip(0.1)[:, None]
-        covariance = centred @ centred.T
-        covariance /= count
-        return cls(count, centred, covariance)
+    def of(cls, scores: np.ndarray) -> _Baseline:
+        columns, rows = _standardised(scores).T, len(scores)
+        return cls(rows, *(blas.ssyrk(1 / rows, x, trans=True) for x in (columns, columns**2)))
 
-    def changed_since(self, other: _Scores) -> tuple[np.ndarray, np.ndarray]:
-        """The few pairs whose covariances differ enough to be worth a proper test."""
-        least = _SCREENING_Z * math.sqrt(1 / self.rows + 1 / other.rows)
-        places = np.flatnonzero(abs(self.covariance - other.covariance) > least)
-        return np.divmod(places, len(self.covariance))
+    def changed_in(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The few pairs whose covariances differ enough to be worth a proper test, in order."""
+        rows = scores.shape[1]
+        change = blas.ssyrk(1 / rows, scores.T, -1, self.mean, trans=True).T
+        least = _SCREENING_Z * math.sqrt(1 / self.rows + 1 / rows)
+        second, first = np.divmod(np.flatnonzero(np.abs(change, out=change) > least), len(change))
+        return first[first < second], second[first < second]
 
     def products(self, first: np.ndarray, second: np.ndarray) -> _Products:
-        squares = np.square(self.centred[first] * self.centred[second]).mean(axis=1)
-        return _Products(self.rows, self.covariance[first, second], squares)
+        pairs = np.minimum(first, second), np.maximum(first, second)
+        return _Products(self.rows, self.mean[pairs], self.square[pairs])
 
 
 class _Products(NamedTuple):
@@ -156,6 +161,11 @@ class _Products(NamedTuple):
     rows: int
     mean: np.ndarray
     square: np.ndarray
+
+    @classmethod
+    def of(cls, scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> _Products:
+        products = scores[first] * scores[second]
+        return cls(scores.shape[1], products.mean(axis=1), np.square(products).mean(axis=1))
 
     def z(self, rows: int) -> np.ndarray:
         """|z| for each covariance, if it came from this many rows."""

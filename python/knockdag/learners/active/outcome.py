@@ -79,7 +79,7 @@ def discovery(
     if cache.published or not untested_are_arcs:
         left_out += [Finding.CANDIDATE, Finding.FAINT]
     selected = ~any_of(finding, *left_out)
-    pairs = evidence.table_of(source, target, finding, contrast, selected, cache.core, contrast)
+    pairs = evidence.table_of(source, target, finding, contrast, selected)
 
     nodes = cache.nodes
     sizes = np.bincount(verdicts.component)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockdag import _core
+from knockdag.contrasts import isolating_sets
 from knockdag.learners.plan.questions import Questions
 from knockdag.learners.plan.record import Places, Record
 from knockdag.results import Status
@@ -55,11 +55,7 @@ class Cover:
     def options(self, k: int) -> list[Option]:
         """Few options that between them isolate every open pair that `k` targets can."""
         if k not in self._options:
-            nnodes = len(self._usable)
-            none_blind = np.zeros(nnodes, dtype=bool)
-            needs = _core.Contrasts(nnodes).cover(
-                self._routes, self._wanted, none_blind, self._usable, None, k - 1, self._threads
-            )
+            needs = isolating_sets(self._routes, self._wanted, self._usable, k - 1, self._threads)
             self._options[k] = [
                 Option(_with(held, source), source, tuple(self._number[source, j] for j in targets))
                 for source, held, targets in needs

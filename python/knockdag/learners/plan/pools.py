@@ -45,9 +45,8 @@ def design_pools(nnodes: int, npools: int, size: int) -> list[list[int]]:
             work += len(homes[node]) * size
             if work > _MOST_WORK or not (own := confusion(node)):
                 continue
-            for other_home, other_seat in rng.integers(
-                [npools, size], size=(_PARTNERS, 2)
-            ).tolist():
+            partners = rng.integers([npools, size], size=(_PARTNERS, 2)).tolist()
+            for other_home, other_seat in partners:
                 other = pools[other_home][other_seat]
                 if home in homes[other] or other_home in homes[node]:
                     continue
