@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import knockdag as kd
@@ -78,3 +79,28 @@ def test_only_the_deciding_test_gives_p_values():
     assert "Effect on the mean" in text
     assert len(pvalues) == len(re.findall(r"p [=<]", text)) > 1
     assert all(named and float(pvalue) < 1e-20 for named, pvalue in pvalues)
+
+
+def plates(offset):
+    model = kd.LinearModel.from_arcs({("a", "b"): 0.8, ("b", "c"): 0.7, ("a", "c"): 0.4})
+    regimes = [{}, {"a": -2}, {"b": -2}, {"c": -2}] * 2
+    return pd.concat(
+        pd.DataFrame(model.sample(100, do, seed=n) + offset * (n // 4), columns=model.nodes).assign(
+            ko="+".join(do) or "ctrl", plate=f"p{n // 4}"
+        )
+        for n, do in enumerate(regimes)
+    )
+
+
+def test_a_batch_that_was_found_counts_as_one_that_was_named():
+    found, named = (kd.learn(plates(3), "ko", batch=batch) for batch in (None, "plate"))
+    assert found.explain("a", "b") == named.explain("a", "b")
+    assert [one.label for one in kd.plan(found)] == [one.label for one in kd.plan(named)]
+
+
+def test_contrasts_are_on_the_scale_of_the_fit():
+    logs = plates(0)
+    raw = logs.assign(**np.exp(logs[["a", "b", "c"]]))
+    found, expected = kd.learn(raw, "ko", transform="log"), kd.learn(logs, "ko")
+    assert found.explain("a", "b").replace("log ", "") == expected.explain("a", "b")
+    assert "log b changed by -2.3" in kd.learn(raw, "ko").explain("a", "b")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from knockdag.changes import compare_regimes
 from knockdag.changes.compare import two_sided
 from knockdag.contrasts import find_contrasts
+from knockdag.effects import observed
 from knockdag.results.pairs import PairTable
 from knockdag.screen import Regime, Screen
 from knockdag.support.labels import Node, NodeIndex
@@ -41,6 +42,15 @@ def held_set(entry: PairTable) -> frozenset[Node]:
     """The nodes that the deciding experiment of a table's first entry held fixed."""
     known = entry.held is not None and entry.held[0] >= 0
     return entry.held_sets[entry.held[0]] if known else frozenset()  # type: ignore[index]
+
+
+def shown_as(found: Discovery, node: Node) -> str:
+    """What a contrast gives the change in: counts stay counts, and skewed values are logs."""
+    effects = found.effects
+    if effects is None or node not in effects.variables:
+        return str(node)
+    place = effects.variables.index(node)
+    return f"log {node}" if effects.is_log[place] and not effects.is_count[place] else str(node)
 
 
 def _deciding(entry: PairTable) -> list[tuple[Regime, Regime]]:
@@ -79,7 +89,7 @@ def contrasts(found: Discovery, entry: PairTable) -> list[Contrast]:
     if not pairs:
         return []
     bases, moves = zip(*pairs, strict=True)
-    changes = compare_regimes(screen, bases, moves, found.test)
+    changes = compare_regimes(observed(screen), bases, moves, found.test)
 
     def change(row: int, node: Node) -> Change:
         at = row, screen.index[node]

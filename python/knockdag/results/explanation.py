@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
-from knockdag.results.contrasts import Change, Contrast, contrasts, held_set
+from knockdag.results.contrasts import Change, Contrast, contrasts, held_set, shown_as
 from knockdag.results.pairs import UNMEASURED_UNIT, PairTable, Status
 from knockdag.support.labels import Node
 from knockdag.support.wording import in_words, number, printable, pvalue_text
@@ -166,7 +166,8 @@ def _contrast(found: Discovery, contrast: Contrast, source: Node, target: Node) 
         and not math.isnan(contrast.source.difference)
         and not _is_text(found, source)
     ):
-        text += f"{source} changed by {number(contrast.source.difference, signed=True)} and "
+        step = number(contrast.source.difference, signed=True)
+        text += f"{shown_as(found, source)} changed by {step} and "
     text += f"{_change(found, contrast.target, target)}."
     if contrast.target.shape_pvalue < _SHAPE_LEVEL <= contrast.target.pvalue:
         text += f" Its spread or shape did change ({_p(contrast.target.shape_pvalue)})."
@@ -180,7 +181,7 @@ def _is_text(found: Discovery, node: Node) -> bool:
 def _change(found: Discovery, change: Change, target: Node) -> str:
     if math.isnan(change.pvalue):
         return f"{target} could not be tested"
-    size = f"{target} changed by {number(change.difference, signed=True)}"
+    size = f"{shown_as(found, target)} changed by {number(change.difference, signed=True)}"
     if _is_text(found, target):
         return f"{change.difference:.1%} of the rows changed their {target} ({_p(change.pvalue)})"
     if found.exact:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from knockdag.contrasts import DOUBT_Z
+from knockdag.effects import estimate_shifts
 from knockdag.learners.plan.scales import Scales, scales_of
 from knockdag.readers.record import record_of
 from knockdag.results import Discovery
@@ -34,7 +35,8 @@ class Record:
         self.place = place = {node: position for position, node in enumerate(found.nodes)}
         self.regimes = {tuple(sorted(map(place.__getitem__, r))): r for r in screen.regimes[::-1]}
         # Regimes are compared within a batch, so a new batch needs references of its own.
-        self.batched = any(batch is not None for batch in screen.batches)
+        is_found = found.effects is not None and estimate_shifts(screen).fit.batch is not None
+        self.batched = is_found or any(batch is not None for batch in screen.batches)
         self.control_label = record_of(screen).control_label
         self.sampled = bool(len(screen)) and not screen.exact
 

@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from knockdag.changes.categories import histograms
+from knockdag.effects import observed
 from knockdag.outputs.pictures.canvas import LITERAL, label, new_figure
 from knockdag.outputs.pictures.response import draw_response
 from knockdag.outputs.styles import FAINT, INK, MUTED, NODE_FILL
 from knockdag.results import Discovery
-from knockdag.results.contrasts import Contrast, contrasts
+from knockdag.results.contrasts import Contrast, contrasts, shown_as
 from knockdag.results.explanation import estimate, response, verdict
 from knockdag.screen import Moments, Screen
 from knockdag.support.checks import InputError
@@ -42,7 +43,7 @@ def plot_evidence(found: Discovery, source: Node, target: Node) -> Figure:
         levels, changes = parts[-1].subplots(
             1, 2, width_ratios=(3, 2), gridspec_kw={"wspace": 0.08}
         )
-        _draw_contrasts(levels, changes, screen, seen, target)
+        _draw_contrasts(levels, changes, observed(screen), seen, target, shown_as(found, target))
     lines = [verdict(entry, source, target), *estimate(found, entry)]
     title = "\n".join(textwrap.fill(printable(line), 110) for line in lines)
     figure.suptitle(title, x=0.012, ha="left", size=10, color=INK, linespacing=1.5, **LITERAL)
@@ -50,9 +51,9 @@ def plot_evidence(found: Discovery, source: Node, target: Node) -> Figure:
 
 
 def _draw_contrasts(
-    levels: Axes, changes: Axes, screen: Screen, seen: list[Contrast], target: Node
+    levels: Axes, changes: Axes, screen: Screen, seen: list[Contrast], target: Node, name: str
 ) -> None:
-    name, named = label(target), target in screen.categories
+    name, named = label(name), target in screen.categories
     _draw_levels(levels, screen, seen, target)
     _draw_changes(changes, seen, screen.exact, named)
     spread = ("mean", "") if screen.exact else ("mean ± standard deviation", " ± 2 standard errors")
