@@ -138,7 +138,7 @@ def _omits_zeros(values: np.ndarray, name: Node, gaps: int) -> bool:
     values = values[~np.isnan(values)]
     if values.min(initial=np.inf) != 1 or (values != np.floor(values)).any():
         return False
-    return bool(_COUNTS.fullmatch(fold(name))) or gaps >= np.count_nonzero(values == 1)
+    return bool(_COUNTS.fullmatch(fold(name)) or gaps >= np.count_nonzero(values == 1))
 
 
 def _tidy(column: Any, spelling: Callable[[Any], str]) -> Coded:

@@ -51,7 +51,7 @@ def plot_changes(
         values = np.where(values == 0, 0, changes.difference[:, columns])
     unsigned = np.array([found.nodes[column] in screen.categories for column in columns])
     values = np.where(unsigned, abs(values), values)
-    ax = ax or heat_map.fitting_axes(*values.shape, managed)
+    ax = ax or heat_map.fitting_axes(values.shape, managed)
     scale = "change in the mean" + ("" if screen.exact else " (z-score)")
     heat_map.draw_cells(ax, values, *_colour_scale(values, screen.exact), scale, format="%g")
 

@@ -47,7 +47,7 @@ def plot_effects(
     rows, columns = rows[down], columns[across]
     values, seen = values[np.ix_(down, across)], seen[np.ix_(down, across)]
 
-    ax = ax or heat_map.fitting_axes(*values.shape, managed)
+    ax = ax or heat_map.fitting_axes(values.shape, managed)
     sizes = np.nan_to_num(abs(values))
     # A few knockouts of their own target would otherwise wash out all the rest.
     limit = (np.quantile(sizes[seen], 0.9) if seen.any() else 2 * sizes.max()) or 1.0

@@ -22,7 +22,8 @@ MOST_ASKED = 250  # Rows or columns.
 _CELL = 0.17  # Inches.
 
 
-def fitting_axes(nrows: int, ncolumns: int, managed: bool) -> Axes:
+def fitting_axes(shape: tuple[int, ...], managed: bool) -> Axes:
+    nrows, ncolumns = shape
     size = max(_CELL * ncolumns, 2.5) + 3.2, max(_CELL * nrows, 2) + 2
     return new_figure(*size, managed=managed, layout="compressed").add_subplot()
 
