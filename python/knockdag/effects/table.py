@@ -24,6 +24,7 @@ from knockdag.readers.record import record_of
 from knockdag.screen import Regime
 from knockdag.support.checks import InputError, one_of
 from knockdag.support.labels import Node, listed
+from knockdag.support.wording import counted, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,6 +85,12 @@ class Effects:
         qvalue[order] = np.minimum.accumulate(adjusted[::-1])[::-1]
         return qvalue.reshape(self.pvalue.shape)
 
+    def interval(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of the 95% intervals of the effects at these places."""
+        effect = self.effect[rows, columns]
+        margin = self.stderr[rows, columns] * special.stdtrit(self.df, 1 - LEVEL / 2)[columns]
+        return effect - margin, effect + margin
+
     def to_frame(self, qvalue: float | None = None) -> pd.DataFrame:
         """A row for each source and variable, or only for those up to this q-value.
 
@@ -97,8 +104,7 @@ class Effects:
             raise InputError(f"qvalue is {qvalue!r}; give a number from 0 to 1, such as 0.05")
         wanted = np.ones(self.effect.shape, bool) if qvalue is None else self.qvalue <= qvalue
         rows, columns = wanted.nonzero()
-        effect = self.effect[wanted]
-        margin = self.stderr[wanted] * special.stdtrit(self.df, 1 - LEVEL / 2)[columns]
+        low, high = self.interval(rows, columns)
 
         def labels(values: tuple[Any, ...], places: np.ndarray) -> np.ndarray:
             return pd.Index(values, tupleize_cols=False).to_numpy()[places]
@@ -114,9 +120,9 @@ class Effects:
                 **guides,
                 "target": labels(self.variables, columns),
                 **({"category": category} if self.categories else {}),
-                "effect": effect,
-                "low": effect - margin,
-                "high": effect + margin,
+                "effect": self.effect[wanted],
+                "low": low,
+                "high": high,
                 "pvalue": self.pvalue[wanted],
                 "qvalue": self.qvalue[wanted],
             },
@@ -145,8 +151,8 @@ class Effects:
         if self.is_log.any():
             scale = "natural log fold changes" + ("" if self.is_log.all() else f" or {scale}")
         lines = [
-            f"{_counted(len(counts), kind)} on {_counted(len(self.variables), 'variable')}: "
-            f"{_counted(counts.sum(), 'change')} at a false discovery rate of {LEVEL:.0%}",
+            f"{counted(len(counts), kind)} on {counted(len(self.variables), 'variable')}: "
+            f"{counted(counts.sum(), 'change')} at a false discovery rate of {LEVEL:.0%}",
             f"Effects are {scale}.",
         ]
         table = [(kind, "rows", "on itself", "changed", "clearest")]
@@ -169,7 +175,7 @@ class Effects:
             lines.append(f"  and {hidden:,} more")
         lines += [f"Note: {note}" for note in self.notes]
         lines += [f"Left out: {line}" for line in self.left_out]
-        return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+        return "\n".join(map(printable, lines))
 
     def _change(self, row: int, place: int, digits: int, *, named: bool) -> str:
         node, effect = self.variables[place], self.effect[row, place]
@@ -192,10 +198,6 @@ class Effects:
 
     def __repr__(self) -> str:
         return self.summary()
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * bool(count != 1)}"
 
 
 def effects_of(shifts: Shifts, by: str, threads: int) -> Effects:

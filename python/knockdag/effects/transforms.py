@@ -15,6 +15,7 @@ from knockdag.screen import Block, Screen
 from knockdag.screen.rows import dense_floats
 from knockdag.support.checks import InputError
 from knockdag.support.labels import Node
+from knockdag.support.wording import counted
 
 _SCALED = ("library-size", "log-normalize")
 
@@ -47,7 +48,7 @@ def _transformed(screen: Screen, name: str) -> Screen:
         categories=screen.categories,
     )
     record, lost = record_of(screen), int((groups != screen.samples.groups).sum())
-    left_out = [f"{lost:,} row{'s' * (lost > 1)}: no counts"] if lost else []
+    left_out = [f"{counted(lost, 'row')}: no counts"] if lost else []
     result.record = dataclasses.replace(
         record, left_out=(*record.left_out, *left_out), notes=(*record.notes, note)
     )

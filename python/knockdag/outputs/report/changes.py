@@ -6,7 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from knockdag.effects import Effects
 from knockdag.effects.table import LEVEL
@@ -72,8 +71,7 @@ def _effects(effects: Effects, source: np.ndarray, variable: np.ndarray) -> dict
     kept = kept[np.argsort(-clearness[kept], kind="stable")]
     source, variable = source[kept], variable[kept]
     effect, qvalue = effects.effect[source, variable], effects.qvalue[source, variable]
-    margin = effects.stderr[source, variable] * special.stdtrit(effects.df, 1 - LEVEL / 2)[variable]
-    ends = np.c_[effect - margin, effect + margin]
+    ends = np.column_stack(effects.interval(source, variable))
     labels, names = list(map(printable, effects.labels)), display_names(effects.variables)
     scale = "natural log fold changes" if effects.is_log.all() else "differences from the control"
     scale += ", or log fold changes for counts" * bool(0 < effects.is_log.mean() < 1)
