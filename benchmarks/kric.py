@@ -18,6 +18,8 @@ from tests.reference.kric import literal_kric
 
 K = 4
 Row = list[object]
+cpu_timed = partial(timed, clock=time.process_time)
+kric = partial(kd.kric, threads=1, progress=False)
 
 
 def closure_of(nnodes: int, arcs: frozenset) -> set:
@@ -30,7 +32,7 @@ def accuracy(name: str, seeds: range) -> Row:
     figures = []
     for seed in seeds:
         load = workload(name, seed)
-        found = kd.kric(load.system, K, load.nsamples, seed, progress=False)
+        found = kric(load.system, K, load.nsamples, seed)
         limit = closure_of(len(load.nodes), load.arcs)
         shd = kd.compare(found, load.arcs).shd
         per_node = found.nexperiments / len(load.nodes)
@@ -42,17 +44,17 @@ def accuracy(name: str, seeds: range) -> Row:
 
 def no_arcs(nnodes: int, seeds: range) -> Row:
     empty = erdos_renyi(nnodes, 0, seed=0)
-    clean = sum(not kd.kric(empty, K, 200, seed, progress=False).arcs for seed in seeds)
+    clean = sum(not kric(empty, K, 200, seed).arcs for seed in seeds)
     return [nnodes, len(seeds), clean]
 
 
 def beside_literal(nnodes: int, narcs: int, seed: int) -> Iterator[Row]:
     model = erdos_renyi(nnodes, narcs, seed=seed)
-    ours, found = timed(lambda: kd.kric(model, K, exact=True, threads=1, progress=False))
+    ours, found = cpu_timed(lambda: kric(model, K, exact=True))
     yield ["knockdag", f"{found.nexperiments:,}", "", duration(ours), ""]
     for name, narrowed in (("as printed", False), ("cuts narrowed", True)):
         literal = partial(literal_kric, model.means, nnodes, K, narrowed=narrowed)
-        theirs, (arcs, nregimes) = timed(literal, repeats=1)
+        theirs, (arcs, nregimes) = cpu_timed(literal, repeats=1)
         if found.arcs != arcs:
             raise SystemExit("kric and the literal algorithm disagree")
         share, gain = found.nexperiments / nregimes, f"{theirs / ours:,.0f}×"
@@ -62,31 +64,33 @@ def beside_literal(nnodes: int, narcs: int, seed: int) -> Iterator[Row]:
 class Stopwatch(System):
     """A model that adds up the time spent drawing its rows."""
 
+    repeats_exactly = is_linear = True
+
     def __init__(self, model: kd.LinearModel) -> None:
         super().__init__(model.index)
         self.model, self.seconds = model, 0.0
 
     def sample(self, nsamples, do=None, *, seed=None):
-        start = time.perf_counter()
-        rows = self.model.sample(nsamples, do, seed=seed)
-        self.seconds += time.perf_counter() - start
+        start = time.process_time()
+        rows = self.model.sample(nsamples, do, seed=seed, threads=1)
+        self.seconds += time.process_time() - start
         return rows
 
 
 def beside_sampling(nnodes: int, nsamples: int, seed: int) -> Row:
     system = Stopwatch(erdos_renyi(nnodes, 2 * nnodes, seed=seed))
-    total, _ = timed(lambda: kd.kric(system, K, nsamples, progress=False), repeats=1)
+    total, _ = cpu_timed(lambda: kric(system, K, nsamples), repeats=1)
     learner = total - system.seconds
     return [f"{nsamples:,}", duration(system.seconds), duration(learner), learner / system.seconds]
 
 
 def exact_run(nnodes: int, seed: int) -> Callable[[], kd.Discovery]:
     model = erdos_renyi(nnodes, 2 * nnodes, seed=seed)
-    return lambda: kd.kric(model, K, exact=True, progress=False)
+    return lambda: kric(model, K, exact=True)
 
 
 def scaling(nnodes: int, seed: int) -> Row:
-    seconds, found = timed(exact_run(nnodes, seed))
+    seconds, found = cpu_timed(exact_run(nnodes, seed))
     closure = kd.robust_closure(erdos_renyi(nnodes, 2 * nnodes, seed=seed).weights, K)
     if found.arcs != set(zip(*(ends.tolist() for ends in closure.nonzero()), strict=True)):
         raise SystemExit("kric did not return the k-robust closure")
@@ -103,7 +107,7 @@ def scaling(nnodes: int, seed: int) -> Row:
 def beside_gies(name: str, seed: int, run: Runner) -> Row:
     """GIES gets the very rows that kric collected, and the best of its penalties in hindsight."""
     load = workload(name, seed)
-    found = kd.kric(load.system, K, load.nsamples, seed, keep_rows=True, progress=False)
+    found = kric(load.system, K, load.nsamples, seed, keep_rows=True)
     chunks = found.screen.reduce_rows(lambda chunk: [chunk], operator.add)
     values, groups = map(np.concatenate, zip(*chunks, strict=True))
     regimes = [group.regime for group in found.screen.groups]

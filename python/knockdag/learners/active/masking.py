@@ -124,7 +124,7 @@ class MaskingSearch:
             found = _core.strongest_products(np.hstack([evidence, veto]), evidence.shape[1], order)
             for product in (nodes[places].tolist() for places in found):
                 signs = [rows.column(node, used) > self._last_low[node] for node in product]
-                differing = np.count_nonzero(np.logical_xor.reduce([upper, *signs]))
+                differing = int(np.logical_xor.reduce([upper, *signs]).sum())
                 if (agreement := abs(len(used) - 2 * differing)) > chance:
                     clear.append((agreement, product))
         if not self._binary[[target, *nodes]].all():  # Then whole tables choose among the products.
