@@ -12,8 +12,10 @@ import numpy as np
 
 from benchmarks.learn_data import Case
 from benchmarks.learn_scores import Score
-from knockdag.learners.recorded import arc_priors, edge_types, inference, skeleton
+from knockdag.learners.recorded import arc_priors, edge_types, inference, means, skeleton
 from knockdag.learners.recorded.arc_priors import ArcPriors
+from knockdag.learners.recorded.attenuation import Attenuation
+from knockdag.learners.recorded.confounding import Confounding
 from knockdag.learners.recorded.fit import _Fit
 from knockdag.learners.recorded.guides import Guides
 from knockdag.learners.recorded.off_targets import OffTargets
@@ -72,13 +74,17 @@ TERMS: dict[str, Callable[[], AbstractContextManager]] = {
         _blind_routes=lambda _, source, __: 0.0 * source,
     ),
     "reliability": lambda: mock.patch.object(
-        arc_priors, "reliabilities", lambda means, _: np.ones(means.nmeasured)
+        arc_priors, "reliabilities", lambda given, _: np.ones(given.nmeasured)
     ),
-    # Without the checks, its last argument, every real edge is taken for an arc.
     "learned edge types": lambda: mock.patch.object(
-        arc_priors,
-        "learn_edge_types",
-        lambda *given: edge_types.learn_edge_types(*given[:-1], None),
+        arc_priors, "learn_edge_types", lambda _, real, *__: edge_types.unchecked(real)
+    ),
+    "attenuation": lambda: _held(ArcPriors, attenuation=lambda _: Attenuation()),
+    "cancelling edges": lambda: _held(
+        ArcPriors, _confounding=lambda found: Confounding(*np.zeros_like(found))
+    ),
+    "noisy units": lambda: mock.patch.object(
+        means, "noise_of_units", lambda shifts, _: np.ones(len(shifts.units))
     ),
     "silent targets": lambda: _held(
         Guides, silent=np.zeros_like, silent_odds=_impossible, all_silent=lambda _: False

@@ -10,10 +10,13 @@ from scipy import sparse, special
 
 from knockdag.contrasts import DOUBT_Z
 from knockdag.learners.priors import Priors, among, pair_ends, pair_keys
+from knockdag.learners.recorded.attenuation import Attenuation, fit_attenuation
+from knockdag.learners.recorded.confounding import confounding_bayes
 from knockdag.learners.recorded.edge_types import (
     chance_of_being_real,
     learn_edge_types,
     reliabilities,
+    unchecked,
 )
 from knockdag.learners.recorded.hyperparameters import Slab, fit_slab, propensities
 from knockdag.learners.recorded.means import Means
@@ -23,7 +26,7 @@ from knockdag.learners.recorded.skeleton import Skeleton
 # First guesses, which the screen's own arcs soon outweigh.
 _ARCS_PER_NODE, _USUAL_CORRELATION, _PRIOR_ARCS = 1.5, 0.3, 0.3
 _FIRST_TYPES, _FIRST_FOR_COUNTS = (0.6, 0.2, 0.1), (0.0, 0.2, 0.1)
-_FIRST_IF_TRUSTING = 0.998, 0.001, 0.0005
+_FIRST_IF_SUFFICIENT = 0.998, 0.001, 0.0005
 _FIRST_MEDIATOR_SHARE = 0.4
 _UNFAITHFUL = 0.005  # The share of arcs that show no edge however many rows there are.
 _LOOPING = 0.1  # How likely an arc is beside its reverse, against one elsewhere.
@@ -34,6 +37,9 @@ _LEAST_SHOWING = 0.4
 # With this many moved targets, or this share of the nodes, what they show counts half elsewhere.
 _TELLING_TARGETS, _TELLING_SHARE = 10, 0.1
 _KNOWN_ODDS = 50.0
+_MOST_BY_CANCELLING = 2.0
+_FIRM_Z = 5.0  # A slope beyond this is not much larger for having been chosen.
+_NO_PAIRS = np.zeros(0, dtype=np.int64), np.zeros(0)  # Keys of pairs, and a value for each.
 
 
 class ListedPairs(NamedTuple):
@@ -49,19 +55,15 @@ class ArcPriors:
     """Sources are of three kinds: targets, other nodes, and targets that can show no edge."""
 
     def __init__(
-        self, means: Means, skeleton: Skeleton, given: Priors, nnodes: int, *, trusting: bool
+        self, means: Means, skeleton: Skeleton, given: Priors, nnodes: int, *, sufficient: bool
     ) -> None:
-        """If `trusting`, the first guess is that nothing is hidden."""
-        self._means, self._skeleton, self.given = means, skeleton, given
-        real = chance_of_being_real(skeleton)
-        self._reliability = reliabilities(means, skeleton)
-        self.edges = learn_edge_types(
-            skeleton, real, self._reliability, skeleton.is_weakest_side, None
-        )
+        """If `sufficient`, the first guess is that nothing is hidden."""
+        self._means, self.given, self.attenuation = means, given, Attenuation()
+        self._set_skeleton(skeleton)
         if means.has_interventions:
-            first: Any = _FIRST_IF_TRUSTING if trusting else _FIRST_TYPES
+            first: Any = _FIRST_IF_SUFFICIENT if sufficient else _FIRST_TYPES
             first = np.where(means.sampled[skeleton.source, None], _FIRST_FOR_COUNTS, first)
-            self.edges = self.edges._replace(chances=real[:, None] * first)
+            self.edges = self.edges._replace(chances=self.edges.real[:, None] * first)
         self.slab, self.mediator_share = Slab(), _FIRST_MEDIATOR_SHARE
         self.is_target = np.bincount(means.own_node, minlength=nnodes) > 0
         moved = np.abs(means.at_targets(means.z)) > DOUBT_Z
@@ -78,8 +80,17 @@ class ArcPriors:
         nmoved = self._is_moved.sum() + 0.1
         telling = _TELLING_SHARE * means.nmeasured
         self._elsewhere = nmoved / (nmoved + _TELLING_TARGETS) / (1 + (telling / nmoved) ** 3)
-        nothing = np.zeros(0, dtype=np.int64), np.zeros(0)
-        self._counted = self._explained = nothing  # Keys of pairs, and a value for each.
+        self._counted = _NO_PAIRS
+
+    def _set_skeleton(self, skeleton: Skeleton) -> None:
+        self._skeleton, self._reliability = skeleton, reliabilities(self._means, skeleton)
+        self._confounding = confounding_bayes(skeleton, self._means.noise)
+        self.edges, self._explained = unchecked(chance_of_being_real(skeleton)), _NO_PAIRS
+
+    def go_on_with(self, skeleton: Skeleton, pairs: WeighedPairs) -> None:
+        self._set_skeleton(skeleton)
+        if self._means.has_interventions:
+            self._update_edge_types(pairs, 1.0)
 
     @property
     def base_odds(self) -> np.ndarray:
@@ -153,7 +164,7 @@ class ArcPriors:
         table[:, 1:3] += np.log((self._count[source] - own) / self._expected[source])[:, None]
         positive[:] = self.slab.positive_share
         positive[along] = positive[against] = 0.5 + np.sign(skeleton.slope) * (_SAME_SIGN - 0.5)
-        slope[along], variance[along] = skeleton.slope, skeleton.variance
+        slope[along], variance[along] = self.attenuation.effects(skeleton.slope, skeleton.variance)
         explained[along] = np.logaddexp(0, np.logaddexp(exact, signed))[along]
         place = places(pair_keys(source, target), self._explained[0])
         explained[place >= 0] = self._explained[1][place[place >= 0]]
@@ -175,6 +186,7 @@ class ArcPriors:
         odds = np.log(chances.clip(1e-300) / (1 - chances.sum(axis=1, keepdims=True)).clip(1e-9))
         if self._means.has_interventions:
             sources = np.column_stack([skeleton.source, skeleton.target])
+            odds[:, :2] -= np.maximum(*self._confounding)[:, None]
             odds[:, 1:] += np.log(np.where(self.is_target[sources], 1, self._elsewhere))
         return odds
 
@@ -224,6 +236,13 @@ class ArcPriors:
         bayes -= np.logaddexp(0, np.logaddexp(*anyway.T))[:, None]
         # Only an intervention on the source is a check: any other may have moved a hidden cause.
         bayes *= self.is_target[sources]
+        # A wrong direction makes edges cancel too, so this counts for little as a check.
+        bayes[:, :2] -= self._confounding.own.clip(max=_MOST_BY_CANCELLING)[:, None]
+        firm = (skeleton.z > _FIRM_Z) & ~self._means.sampled[skeleton.source]
+        firm &= (along >= 0) & pairs.chosen[along]
+        self.attenuation = fit_attenuation(
+            skeleton.slope[firm], skeleton.variance[firm], pairs.take(along[firm])
+        )
         arcs = pairs.take(pairs.chosen)
         shape = (len(self._count),) * 2
         parents = sparse.csr_array((np.ones(len(arcs.source)), (arcs.target, arcs.source)), shape)
@@ -232,7 +251,9 @@ class ArcPriors:
         routes = children[skeleton.source].multiply(parents[skeleton.target])
         routes += children[skeleton.target].multiply(parents[skeleton.source])
         redundant = siblings | (routes.sum(axis=1) > 0) | skeleton.is_weakest_side
-        edges = learn_edge_types(skeleton, self.edges.real, self._reliability, redundant, bayes)
+        edges = learn_edge_types(
+            skeleton, self.edges.real, self._reliability, redundant, bayes, self.attenuation.chance
+        )
         self.edges = edges._replace(
             chances=self.edges.chances + pace * (edges.chances - self.edges.chances)
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 _ANSCOMBE = 2 / 3  # The power that the effects stage uses.
 _LEAST_POWER = 0.01
+_STANDS_OUT = 3.0  # Standard errors.
 _LEAST_FOLD = 0.01  # What a count that vanishes is reported to fall to.
 _SKEW_ALLOWED = 0.04  # A fall in the power, times the standard error, that moves z = 4 by 0.3.
 
@@ -30,12 +31,26 @@ def from_means(
     """Counts × units: observed shifts of the effects stage, with these sampling variances.
 
     The power of a few counts is biased downwards and leaps at zero, so each unit gets part of a
-    count more, and the rest of the bias is taken off.
+    count more, and the rest of the bias is taken off. That lengthens the upper tail, so a rise
+    that stands out is no more standard errors than its deviance residual.
     """
     bend = (1 - power[:, :1]) * variance
     added = bend * poisson[:, None]
-    fold = (_fold(shift, _ANSCOMBE) + added) / (1 + added)
-    return (1 + added) * _shift(fold, _side(fold > 1, power[:, None])) + bend / 2 / (1 + added)
+    plain = _fold(shift, _ANSCOMBE)
+    fold = (plain + added) / (1 + added)
+    shift = (1 + added) * _shift(fold, _side(fold > 1, power[:, None])) + bend / 2 / (1 + added)
+    least = _STANDS_OUT * np.sqrt(variance)
+    count, _ = high = np.nonzero(shift > least)
+    most = np.sqrt(_deviance(plain[high].clip(1), poisson[count]))
+    shift[high] = np.minimum(shift[high], np.maximum(most, least[high]))
+    return shift
+
+
+def _deviance(fold: np.ndarray, poisson: np.ndarray) -> np.ndarray:
+    """That of a negative binomial, times the variance of a fold of 1."""
+    poisson = poisson.clip(1e-4, 1 - 1e-4)
+    spread = poisson + (1 - poisson) * fold
+    return (2 / poisson * (fold * np.log(fold) - spread * np.log(spread) / (1 - poisson))).clip(0)
 
 
 def from_effects(shift: np.ndarray, power: np.ndarray) -> np.ndarray:

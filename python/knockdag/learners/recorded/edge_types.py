@@ -1,4 +1,4 @@
-"""How far correlation can be trusted: the prior on what each skeleton edge stands for.
+"""How far correlation is borne out: the prior on what each skeleton edge stands for.
 
 An edge is chance, or an association without an arc, or an arc. The arc's effect is the edge's
 slope (`exact`), or has only its sign (`along`), or runs the other way (`against`). The shares of
@@ -17,24 +17,19 @@ from knockdag.learners.recorded.means import Means
 from knockdag.learners.recorded.skeleton import Skeleton
 
 # The log-odds that a real edge is an arc: a level, a slope on the log of its partial correlation,
-# and discounts if it cancels a route or has another explanation. The last row stands for a screen
-# in which nothing is hidden.
-_LINES = np.array(
-    [*itertools.product(range(-6, 7), [0, 1.5, 3, 6], [0, -4], [0, -2, -4]), (12, 0, 0, 0)]
-)
+# and a discount if it has another explanation. The last row stands for a screen in which nothing
+# is hidden.
+_LINES = np.array([*itertools.product(range(-6, 7), [0, 1.5, 3, 6], [0, -2, -4]), (12, 0, 0)])
 _TYPICAL_CORRELATION, _LEAST_RELIABILITY = 0.2, 0.02
 # Among the arcs, the shares that are exact, along and against.
 _SHARES = np.array(
     [
         [0.9998, 0.0001, 0.0001],
         [0.98, 0.015, 0.005],
-        [0.85, 0.14, 0.01],
-        [0.8, 0.1, 0.1],
-        [0.5, 0.47, 0.03],
-        [0.4, 0.4, 0.2],
-        [0.05, 0.93, 0.02],
-        [0.05, 0.75, 0.2],
-        [0.02, 0.49, 0.49],
+        [0.83, 0.12, 0.05],
+        [0.45, 0.43, 0.12],
+        [0.04, 0.86, 0.1],
+        [0.03, 0.55, 0.42],
     ]
 )
 _SUFFICIENT = 0.2  # The prior chance that nothing is hidden, and every real edge is an exact arc.
@@ -57,7 +52,12 @@ class EdgeTypes(NamedTuple):
     chances: np.ndarray
     real: np.ndarray  # The chance that the edge is not one of chance.
     nchecked: int
-    trust: float  # The share of the real edges that are expected to be arcs.
+    arc_share: float  # The share of the real edges that are expected to be arcs.
+
+
+def unchecked(real: np.ndarray) -> EdgeTypes:
+    """As if nothing were hidden."""
+    return EdgeTypes(np.outer(real * special.expit(_LINES[-1, 0]), _SHARES[0]), real, 0, 1.0)
 
 
 def chance_of_being_real(skeleton: Skeleton) -> np.ndarray:
@@ -91,37 +91,32 @@ def learn_edge_types(
     real: np.ndarray,
     reliability: np.ndarray,
     redundant: np.ndarray,
-    bayes: np.ndarray | None,
+    bayes: np.ndarray,
+    attenuated: float,
 ) -> EdgeTypes:
     """`bayes` is the means' log Bayes factor for each kind of arc, as edges × 3.
 
-    Without it, nothing is taken to be hidden. `redundant` marks the edges that a common cause or
-    a mediator, measured with noise, would give. Correlations are corrected for `reliability`.
+    `redundant` marks the edges that a common cause or a mediator, measured with noise, would give,
+    and `attenuated` is the chance of such noise. Correlations are corrected for `reliability`.
     """
     correlation = skeleton.z / np.sqrt(skeleton.z**2 + skeleton.df)
     correlation /= np.sqrt(reliability[skeleton.source] * reliability[skeleton.target])
     strength = np.log(correlation.clip(max=1) / _TYPICAL_CORRELATION)
-    trust = special.expit(
-        np.column_stack([strength**0, strength, skeleton.cancels, redundant]) @ _LINES.T
-    )
-    posterior, checked = _hyperprior(), np.zeros(0, dtype=np.intp)
-    if bayes is None:
-        posterior[:-1] = 0
-    else:
-        checked = np.flatnonzero(np.abs(bayes).max(axis=1, initial=0) > 1)
-        used = checked[np.argsort(strength[checked])][:: len(checked) // _MOST_CHECKS + 1]
-        # Every kind of arc is scaled alike, so that the cap keeps the odds between them.
-        excess = (bayes[used].max(axis=1, keepdims=True, initial=0) - _DECISIVE).clip(0)
-        factors = np.exp(bayes[used] - excess) @ _SHARES.T
-        arc = (real[used, None] * trust[used])[:, :, None]
-        terms = 1 - arc + arc * factors[:, None, :]
-        # Logarithms are slow, and a product of this many terms is far from overflowing.
-        groups = (terms[first : first + 16] for first in range(0, len(terms), 16))
-        likelihood = sum(
-            (np.log(group.prod(axis=0)) for group in groups), np.zeros(posterior.shape)
-        )
-        likelihood[posterior == 0] = -np.inf
-        posterior *= np.exp(likelihood - likelihood.max())
-    chances = real[:, None] * (trust @ (posterior / posterior.sum() @ _SHARES))
+    arc_chance = special.expit(np.column_stack([strength**0, strength, redundant]) @ _LINES.T)
+    posterior = _hyperprior()
+    posterior[_LINES[:, 2] == 0] *= 1 - attenuated + 1e-9
+    checked = np.flatnonzero(np.abs(bayes).max(axis=1, initial=0) > 1)
+    used = checked[np.argsort(strength[checked])][:: len(checked) // _MOST_CHECKS + 1]
+    # Every kind of arc is scaled alike, so that the cap keeps the odds between them.
+    excess = (bayes[used].max(axis=1, keepdims=True, initial=0) - _DECISIVE).clip(0)
+    factors = np.exp(bayes[used] - excess) @ _SHARES.T
+    arc = (real[used, None] * arc_chance[used])[:, :, None]
+    terms = 1 - arc + arc * factors[:, None, :]
+    # Logarithms are slow, and a product of this many terms is far from overflowing.
+    groups = (terms[first : first + 16] for first in range(0, len(terms), 16))
+    likelihood = sum((np.log(group.prod(axis=0)) for group in groups), np.zeros(posterior.shape))
+    likelihood[posterior == 0] = -np.inf
+    posterior *= np.exp(likelihood - likelihood.max())
+    chances = real[:, None] * (arc_chance @ (posterior / posterior.sum() @ _SHARES))
     nchecked = int(np.count_nonzero(real[checked] > 0.5))
     return EdgeTypes(chances, real, nchecked, float(chances.sum() / max(real.sum(), 1e-9)))

@@ -22,13 +22,13 @@ from knockdag.learners.recorded.shortcuts import Shortcuts, Trades
 from knockdag.learners.recorded.skeleton import Skeleton
 
 _MOST_SWEEPS, _WARM_SWEEPS, _FULL_STEPS = 16, 3, 4
-_EARLY_SWEEPS = 5  # After these, the arcs that the means show clearly are known.
+_EARLY_SWEEPS = 4  # After these, the arcs that the means show clearly are known.
 _FAINT = 0.02  # A partial correlation.
 _SLIGHT = 0.02  # A change in a probability that is not worth more sweeps than those.
 _FIRST_LACK_OF_FIT, _MOST_LACK_OF_FIT, _LACK_OF_FIT_PRECISION = 0.05, 0.5, 400.0
 _BEND_OF_COUNTS = 0.04  # Effects that multiply are only this linear on the scale of counts.
 _AMPLE_MEANS, _ENOUGH_MEANS = 40, 1 << 22
-_MOSTLY_EXACT = 0.85
+_MOSTLY_EXACT = 0.6
 _SHARED_DF = 30  # What the other nodes add to the degrees of freedom of a run effect.
 
 
@@ -41,14 +41,14 @@ def fit_posterior(
 ) -> Posterior:
     """`programs` holds first guesses at the levels of shared responses, as programs × units.
 
-    After a few sweeps, `reorder` may give a better skeleton, with which the fit starts again.
+    After a few sweeps, `reorder` may give a better skeleton, with which the fit goes on.
     """
     levels = np.zeros((0, means.nunits)) if programs is None else programs
     fit = _started(means, skeleton, priors, levels)
     converged = any(fit.sweep() for _ in range(fit.nsweeps, _EARLY_SWEEPS))
     if reorder and (better := reorder(fit.pairs)):
-        del fit  # Its tables are large.
-        return fit_posterior(means, better, priors, programs)
+        fit.go_on_with(better)
+        converged = False
     return fit.posterior(converged or any(fit.sweep() for _ in range(_EARLY_SWEEPS, _MOST_SWEEPS)))
 
 
@@ -56,15 +56,13 @@ def _started(means: Means, skeleton: Skeleton, priors: Priors, levels: np.ndarra
     # If nothing is hidden, a stray label must not cost an edge. If something is, the edges must
     # not be forced on the means, and the fit starts again.
     if not means.sampled[skeleton.source].all():
-        fit = _Fit(means, skeleton, priors, levels, trusting=True)
+        fit = _Fit(means, skeleton, priors, levels, sufficient=True)
         fit.sweep()
-        if (
-            fit.priors.exact_share * fit.priors.edges.trust > _MOSTLY_EXACT
-            or not means.has_interventions
-        ):
+        exact_share = fit.priors.exact_share * fit.priors.edges.arc_share
+        if exact_share > _MOSTLY_EXACT or not means.has_interventions:
             return fit
         del fit
-    return _Fit(means, skeleton, priors, levels, trusting=False)
+    return _Fit(means, skeleton, priors, levels, sufficient=False)
 
 
 class _Fit:
@@ -77,14 +75,13 @@ class _Fit:
         given: Priors,
         programs: np.ndarray,
         *,
-        trusting: bool,
+        sufficient: bool,
     ) -> None:
-        self.means, self.skeleton = means, skeleton
+        self.means = means
         self.nnodes = nnodes = len(means.index) + len(programs)
-        self.order = np.append(np.arange(means.nmeasured, nnodes), np.argsort(skeleton.rank))
-        self.precisions = skeleton.precision(independent=True), skeleton.precision()
-        self.priors = ArcPriors(means, skeleton, given, nnodes, trusting=trusting)
-        self.off_targets = OffTargets(means, self.priors.by_edges, common=trusting)
+        self._set_skeleton(skeleton)
+        self.priors = ArcPriors(means, skeleton, given, nnodes, sufficient=sufficient)
+        self.off_targets = OffTargets(means, self.priors.by_edges, common=sufficient)
         firm = self.priors.edges.real > 0.5
         plain = firm & ~means.sampled[skeleton.source]
         ends = skeleton.source[plain], skeleton.target[plain]
@@ -108,6 +105,16 @@ class _Fit:
         self.pairs = WeighedPairs(*np.zeros((2, 0), dtype=np.intp), *np.zeros((9, 0)))
         self.trades = Trades(*np.zeros((4, 0), dtype=np.intp))
         self.background, self.tried, self.nsweeps = 0.0, self.trades.key, 0
+
+    def _set_skeleton(self, skeleton: Skeleton) -> None:
+        hidden = np.arange(self.means.nmeasured, self.nnodes)
+        self.skeleton, self.order = skeleton, np.append(hidden, np.argsort(skeleton.rank))
+        self.precisions = skeleton.precision(independent=True), skeleton.precision()
+
+    def go_on_with(self, skeleton: Skeleton) -> None:
+        """Keep the present arcs, and weigh them by other edges."""
+        self._set_skeleton(skeleton)
+        self.priors.go_on_with(skeleton, self.pairs)
 
     def _first_run_effect(self) -> float:
         """From below, a run effect would be found only after arcs had taken it up."""
@@ -236,6 +243,7 @@ class _Fit:
             self.pairs._replace(log_odds=self.shortcuts.averaged_odds(self.tried)),
             self.hits,
             self.priors.edges,
+            self.priors.attenuation,
             self.is_exact,
             self.shortcuts.may_pass_unseen(out["exposure"]),
             self.priors.slab,

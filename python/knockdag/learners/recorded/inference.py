@@ -26,7 +26,7 @@ def infer(means: Means, priors: Priors, threads: int) -> Posterior:
 
     posterior = fit_posterior(means, skeleton, priors, reorder=reorder)
     search = None  # Its tables are large.
-    programs = propose_programs(posterior)
+    programs = propose_programs(posterior) if _has_room(posterior) else np.zeros(0)
     while len(programs):
         # Arcs that only stood in for a program may have spoiled the second order.
         trial = fit_posterior(means, skeleton, priors, programs)
@@ -38,6 +38,17 @@ def infer(means: Means, priors: Priors, threads: int) -> Posterior:
             break
         programs = programs[shared]
     return posterior
+
+
+def _has_room(plain: Posterior) -> bool:
+    """Whether there is enough for programs to replace: arcs without edges, hits, or run effects."""
+    arcs, nhits = plain.pairs.chosen, plain.off_targets.chosen.sum()
+    sampling = np.median(plain.means.sampling)
+    with_edges = np.count_nonzero(arcs & (plain.edge_of >= 0))
+    return bool(
+        with_edges < _CLEARLY_LESS * (arcs.sum() + nhits)
+        or sampling < _CLEARLY_LESS * (sampling + plain.run_effect.mean())
+    )
 
 
 def _is_simpler(trial: Posterior, plain: Posterior) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from knockdag.effects.noise import strips
 from knockdag.learners.recorded import count_scale
+from knockdag.learners.recorded.unit_noise import noise_of_units
 from knockdag.screen import Regime, Setting
 from knockdag.support.labels import NodeIndex
 
@@ -39,6 +40,7 @@ class Means:
     unread: np.ndarray
     noise: np.ndarray
     sampling: np.ndarray
+    unit_noise: np.ndarray  # Each unit's variance over the usual, which `sampling` includes.
     run_effect: np.ndarray
     constant: np.ndarray
     varies_within: np.ndarray  # Within regimes.
@@ -69,7 +71,8 @@ class Means:
         # A count's spread is mostly sampling, while its fold changes are on one scale already.
         scale = np.where(shifts.is_count | constant, 1.0, spread)
         shift *= (~constant / scale)[:, None]
-        sampling = np.asarray(shifts.sampling, dtype=float).clip(_ROUNDING)
+        unit_noise = noise_of_units(shifts, ~constant)
+        sampling = (shifts.sampling * unit_noise).clip(_ROUNDING)
         if not shifts.has_control:  # The control is then only implied, and is no evidence.
             sampling[0] = 1e6 * sampling.max()
         noise = np.where(constant, 1.0, (variance / scale**2).clip(_ROUNDING / sampling.min()))
@@ -89,6 +92,7 @@ class Means:
             unread,
             noise * student_inflation(df),
             sampling,
+            unit_noise,
             np.nan_to_num(shifts.run_variance) / scale**2 / noise,
             constant,
             ~constant & (variance > _ROUNDING * between**2),
@@ -110,6 +114,12 @@ class Means:
     @property
     def has_interventions(self) -> bool:
         return bool(len(self.own_node))
+
+    @cached_property
+    def unevenness(self) -> float:
+        """The factor by which units of unequal noise add to the variance of a pooled slope."""
+        rows = (self.shifts.nrows - 1).clip(1e-9)
+        return float(rows @ self.unit_noise**2 * rows.sum() / (rows @ self.unit_noise) ** 2)
 
     @cached_property
     def regime(self) -> np.ndarray:

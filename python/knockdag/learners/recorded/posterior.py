@@ -12,6 +12,7 @@ from scipy import sparse, special
 
 from knockdag.effects.noise import strips
 from knockdag.learners.priors import pair_keys
+from knockdag.learners.recorded.attenuation import Attenuation
 from knockdag.learners.recorded.edge_types import EdgeTypes
 from knockdag.learners.recorded.hyperparameters import Slab
 from knockdag.learners.recorded.means import Means
@@ -79,6 +80,7 @@ class Posterior:
     pairs: WeighedPairs  # Every edge both ways, and any other pair with more than slight odds.
     off_targets: WeighedPairs  # The sources are units.
     edges: EdgeTypes
+    attenuation: Attenuation
     is_exact: np.ndarray  # For each of `pairs`: its effect is the slope of its edge.
     may_pass_unseen: np.ndarray  # For each of `pairs`: a route too weak to show could carry it.
     slab: Slab

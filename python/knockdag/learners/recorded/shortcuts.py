@@ -47,7 +47,8 @@ class Shortcuts:
         likelihoods: PairLikelihoods,
         priors: ArcPriors,
     ) -> None:
-        self._pairs, self._is_exact, self._likelihoods = pairs, is_exact, likelihoods
+        self._pairs, self._likelihoods = pairs, likelihoods
+        self._is_exact = is_exact & (not priors.attenuation.is_likely)
         self._slab, self._base_odds = priors.slab, priors.base_odds
         self._forbidden = priors.given.forbidden
         self._mediator_share = priors.mediator_share

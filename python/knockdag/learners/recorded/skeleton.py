@@ -26,6 +26,7 @@ _BLOCK_VALUES = 1 << 23
 _ALL_PAIRS_UP_TO = 24
 _FEW_PARENTS, _FEW_CANDIDATES = 6, 32  # For each node.
 _MOST_ROUNDS, _PAIRS_PER_ARC = 8, 6
+_LEAST_OWN_NOISE = 0.1
 _REQUIRED = 1e12
 
 # Sources, targets and slopes.
@@ -89,17 +90,6 @@ class Skeleton:
         return sparse.csr_array(sparse.eye_array(len(self.rank)) - self.slopes)
 
     @cached_property
-    def cancels(self) -> np.ndarray:
-        """The edges that undo the routes of two steps beside them.
-
-        Adjusting for a node that shares a hidden cause with the target gives its parents these.
-        """
-        if not len(self.slope):
-            return np.zeros(0, dtype=bool)
-        beside = (self.slopes @ self.slopes)[self.source, self.target]
-        return np.abs(self.slope + beside) < np.abs(self.slope) / 2
-
-    @cached_property
     def is_weakest_side(self) -> np.ndarray:
         """The edges whose two ends both have stronger edges to some third node."""
         ends = np.append(self.source, self.target), np.append(self.target, self.source)
@@ -112,7 +102,9 @@ class Skeleton:
 
         With `independent`, what the hidden states add to each node counts as its own noise.
         """
-        noise = self.noise + independent * ((self.states @ self.whitening) ** 2).sum(axis=0)
+        direct = ((self.states @ self.whitening) ** 2).sum(axis=0)
+        # Estimated loadings can take all of a node's noise (a Heywood case).
+        noise = np.maximum(self.noise + independent * direct, _LEAST_OWN_NOISE * direct)
         root = self.whitening * noise**-0.5
         local = sparse.csr_array(root @ root.T)
         if independent or not len(self.states):
@@ -281,7 +273,7 @@ class OrderSearch:
         source, target = candidates.source[kept], candidates.target[kept]
         ratio, inflation = (
             self._spread[target] / self._spread[source],
-            student_inflation(scatter.df),
+            student_inflation(scatter.df) * means.unevenness,
         )
         # The means' own variances are moderated, so the regressions only say what share is left.
         explained = (np.bincount(target, minlength=len(rank)) > 0) | bool(len(self._loadings))

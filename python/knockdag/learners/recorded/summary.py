@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from knockdag.changes import ChangeTest
+from knockdag.learners.recorded.confounding import confounding_bayes
 from knockdag.learners.recorded.equations import Equations
 from knockdag.learners.recorded.perturbations import perturbation_table, program_table
 from knockdag.learners.recorded.posterior import Posterior
@@ -66,7 +67,8 @@ def _confounded(posterior: Posterior, loop: np.ndarray) -> np.ndarray:
         np.append(x, 0) for x in (pairs.chosen, pairs.given_bayes, pairs.slab_bayes)
     )
     refuted = given[along] - np.where(chosen[along], slab[along], 0) < _REFUTED
-    refuted &= (posterior.edges.real > 0.99) & ~skeleton.cancels & (chosen[against] == 0)
+    refuted &= (posterior.edges.real > 0.99) & (chosen[against] == 0)
+    refuted &= confounding_bayes(skeleton, posterior.means.noise).cancelling < 1
     # Where effects are curved, that is reason enough for a slope to differ from an effect.
     refuted &= (chosen[along] == 0) | (posterior.lack_of_fit < 0.01)
     # The means of a node that no unit could compare with a control refute nothing.
@@ -125,10 +127,10 @@ def _notes(posterior: Posterior, others: UnlistedPairs, table: PairTable) -> Ite
     if len(skeleton.states):
         count = len(skeleton.states)
         yield f"Rows share {count} hidden state{'s' * (count > 1)}, such as depth or cell type."
-    if (drift := float(np.median(posterior.run_effect))) > np.median(means.sampling):
+    if (run_effect := float(np.median(posterior.run_effect))) > np.median(means.sampling):
         yield (
-            f"Regimes differ by about {drift**0.5:.2g} standard deviations in ways that no arc "
-            "explains, so smaller changes were not trusted."
+            f"Regimes differ by about {run_effect**0.5:.2g} standard deviations in ways that no arc "
+            "explains, so smaller changes count for little."
         )
     if posterior.lack_of_fit > 0.01 and posterior.pairs.chosen.any():
         yield "Effects do not look quite linear, so each effect is an average slope."
@@ -168,12 +170,14 @@ def _evidence_note(posterior: Posterior) -> str:
     note = "Evidence: correlation within regimes and changes between them"
     if not edges.nchecked:
         return f"{note}; no change was clear enough to check a correlation."
-    if edges.trust > 0.95 and posterior.is_exact[posterior.pairs.chosen].mean() > 0.9:
+    if posterior.attenuation.is_likely and edges.arc_share > 0.5:
+        return f"{note}. Slopes are smaller than effects, as measurement noise would have it."
+    if edges.arc_share > 0.95 and posterior.is_exact[posterior.pairs.chosen].mean() > 0.9:
         return f"{note}, which agree."
-    if posterior.is_exact[posterior.pairs.chosen].all() and edges.trust > 0.5:
+    if posterior.is_exact[posterior.pairs.chosen].all() and edges.arc_share > 0.5:
         return f"{note}, which agree in the {edges.nchecked:,} that could be checked."
     return (
         f"{note}. They often disagree, as hidden causes, loops or measurement noise would have it: "
-        f"going by the {edges.nchecked:,} that could be checked, about {edges.trust:.0%} of the "
+        f"going by the {edges.nchecked:,} that could be checked, about {edges.arc_share:.0%} of the "
         "correlated pairs are arcs."
     )

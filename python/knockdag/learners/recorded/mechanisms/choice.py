@@ -63,7 +63,7 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     curved[quantities] = (gain > _LEAST_GAIN) & (usual.sum(axis=1) >= FEWEST_ROWS)
     # Cell types bend the rows too. Where the experiments have refuted most correlations, curves are
     # worth fitting only if each regime has the rows to check its own arcs.
-    curved &= posterior.edges.trust > 0.5 or np.median(shifts.nrows) >= _ROWS_FOR_A_CHECK
+    curved &= posterior.edges.arc_share > 0.5 or np.median(shifts.nrows) >= _ROWS_FOR_A_CHECK
     found = curved.copy()
     found[source[curved[target]]] = found[target[curved[source]]] = True
     for column in codes.T:

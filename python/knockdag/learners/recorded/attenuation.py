@@ -1,0 +1,46 @@
+"""Measurement noise, which makes every slope within regimes smaller than the effect behind it.
+
+No one edge need show that. All of them together do.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import special
+
+if TYPE_CHECKING:
+    from knockdag.learners.recorded.posterior import WeighedPairs
+
+_SIZES = np.array([0, 0.05, 0.1, 0.2, 0.35, 0.6])
+_PRIOR = np.array([0.95, *[0.01] * 5])
+_OTHER_EFFECT = 0.05  # The share of the arcs whose effect has nothing to do with their slope.
+
+
+class Attenuation(NamedTuple):
+    """An effect exceeds its slope by the share `size`, give or take as much."""
+
+    size: float = 0.0
+    chance: float = 0.0  # That there is any.
+
+    @property
+    def is_likely(self) -> bool:
+        return self.chance > 0.5
+
+    def effects(self, slope: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of the effects behind these slopes."""
+        return slope * (1 + self.size), variance * (1 + self.size) ** 2 + (self.size * slope) ** 2
+
+
+def fit_attenuation(slope: np.ndarray, variance: np.ndarray, arcs: WeighedPairs) -> Attenuation:
+    """From some arcs, and the slopes of their edges."""
+    score, information = arcs.score, arcs.information
+    logs = np.log(_PRIOR)
+    for place, size in enumerate(_SIZES):
+        mean, spread = Attenuation(size).effects(slope, variance)
+        rest, ratio = score - information * mean, information * spread
+        bayes = (mean * (score + rest) + rest**2 * spread / (1 + ratio) - np.log1p(ratio)) / 2
+        logs[place] += np.logaddexp(bayes - arcs.slab_bayes, np.log(_OTHER_EFFECT)).sum()
+    posterior = special.softmax(logs)
+    return Attenuation(float(posterior @ _SIZES), float(1 - posterior[0]))
