@@ -37,6 +37,7 @@ _LEAST_SHOWING = 0.4
 # With this many moved targets, or this share of the nodes, what they show counts half elsewhere.
 _TELLING_TARGETS, _TELLING_SHARE = 10, 0.1
 _KNOWN_ODDS = 50.0
+_BLURRED = 0.8  # Of the attenuated slopes, those that give no more than a sign.
 _MOST_BY_CANCELLING = 2.0
 _FIRM_Z = 5.0  # A slope beyond this is not much larger for having been chosen.
 _NO_PAIRS = np.zeros(0, dtype=np.int64), np.zeros(0)  # Keys of pairs, and a value for each.
@@ -179,8 +180,9 @@ class ArcPriors:
         skeleton, chances = self._skeleton, self.edges.chances.copy()
         # The slope on a count is attenuated by its sampling, so it is never the effect.
         sampled = self._means.sampled[skeleton.source]
-        chances[sampled, 1] += chances[sampled, 0]
-        chances[sampled, 0] = 0
+        inexact = chances[:, 0] * np.where(sampled, 1, _BLURRED * self.attenuation.chance)
+        chances[:, 0] -= inexact
+        chances[:, 1] += inexact
         # Where the slope is not the effect, the order knows no more than the means have told it.
         chances[:, 1:] = chances[:, 1:].mean(axis=1, keepdims=True)
         odds = np.log(chances.clip(1e-300) / (1 - chances.sum(axis=1, keepdims=True)).clip(1e-9))

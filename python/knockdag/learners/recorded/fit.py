@@ -199,14 +199,14 @@ class _Fit:
         return bool(self.nsweeps > 1 and not warming and steady and settled)
 
     def _next_order(self) -> np.ndarray:
-        """Take away the shortcuts that are to be traded, and put their mediators first."""
+        """Take away the arcs that are to be traded, and put their new targets first."""
         if not self.nsweeps:  # The hidden nodes have no children to go by yet.
             return self.order[self.nnodes - self.means.nmeasured :]
         # While many arcs are missing, a false mediator can stand in for them.
-        arc, mediator, key, _ = self.trades.take(slice(None if self.nsweeps >= _WARM_SWEEPS else 0))
+        arc, node, key, _ = self.trades.take(slice(None if self.nsweeps >= _WARM_SWEEPS else 0))
         self.model.drop(self.pairs.source[arc], self.pairs.target[arc])
         self.tried = np.append(self.tried, key)
-        return self.order[np.argsort(~np.isin(self.order, mediator), kind="stable")]
+        return self.order[np.argsort(~np.isin(self.order, node), kind="stable")]
 
     def _likelihoods(self) -> PairLikelihoods:
         tables, column = self.model.tables(), np.full(self.nnodes, -1)

@@ -1,7 +1,8 @@
-"""Arcs that may be shortcuts: i -> k, where the effect could pass through m instead.
+"""Arcs that may be shortcuts or detours: i -> k for i -> m -> k, or the other way about.
 
 A sweep changes one node's parents at a time, so it cannot trade arcs into the children of m for
-one arc into m. Here that trade is weighed, to make it if it pays and to doubt the arcs if it might.
+one arc into m, nor back. Here each trade is weighed, to make it if it pays and to doubt the arcs if
+it might.
 """
 
 from __future__ import annotations
@@ -25,12 +26,12 @@ _MISJUDGED = 2.0  # A trade that failed in spite of these log-odds was not weigh
 
 
 class Trades(NamedTuple):
-    """An arc, by its place among the pairs, another parent of its target, and the log-odds against
-    the graph as it is that the arc's effect passes through that parent."""
+    """An arc, by its place among the pairs, a parent or child of its target, and the log-odds
+    against the graph as it is that the arc leads to that neighbour instead."""
 
     arc: np.ndarray
-    mediator: np.ndarray
-    key: np.ndarray  # Of the pair from the arc's source to the mediator.
+    neighbour: np.ndarray
+    key: np.ndarray  # Of the pair from the arc's source to the neighbour.
     log_odds: np.ndarray
 
     def take(self, entries: np.ndarray | slice) -> Trades:
@@ -63,7 +64,7 @@ class Shortcuts:
         trades = self._trades
         trades = trades.take((trades.log_odds > 0) & ~np.isin(trades.key, tried))
         ends, best = (
-            (self._pairs.target[trades.arc], trades.mediator),
+            (self._pairs.target[trades.arc], trades.neighbour),
             np.zeros(len(self._base_odds)),
         )
         for node in ends:
@@ -81,7 +82,7 @@ class Shortcuts:
             # the odds against no arc about twofold, as the benchmark's reliability plot shows.
             doubt = np.logaddexp(np.log(against), np.where(self._is_exact, -np.inf, -self._plain))
         log_odds = -np.logaddexp(-pairs.log_odds, doubt)
-        into = pairs.find(pairs.source[trades.arc], trades.mediator)
+        into = pairs.find(pairs.source[trades.arc], trades.neighbour)
         np.maximum.at(log_odds, into[into >= 0], odds[into >= 0] - np.log(2))
         return log_odds
 
@@ -97,38 +98,52 @@ class Shortcuts:
 
     @cached_property
     def _trades(self) -> Trades:
+        return Trades(*map(np.append, self._through_parents(), self._straight_to_children()))
+
+    def _through_parents(self) -> Trades:
         pairs = self._pairs
-        arc, second = self._beside(pairs.chosen)
+        arc, second = self._beside(pairs.chosen, pairs.target)
         source, mediator = pairs.source[arc], pairs.source[second]
-        into = pairs.find(source, mediator)
-        is_arc = (into >= 0) & pairs.chosen[into]
-        prior = np.where(into >= 0, self._prior[into], self._unlisted_prior(source, mediator))
-        score, information = self._likelihoods.of(source, mediator)
-
-        def gain(passed: np.ndarray, told: np.ndarray) -> np.ndarray:
-            known = np.maximum(information, told)
-            now, then = (
-                prior + self._bayes(self._slab, score + more, known, mediator)
-                for more in (0, passed)
-            )
-            refitted = passed**2 * np.minimum(pairs.variance[into], 1 / known.clip(1e-100)) / 2
-            share = self._likelihoods.clear_share(known, mediator)
-            return np.where(is_arc, refitted * share, then - np.logaddexp(0, now))
-
         # Without the arc, what it explains would be evidence of an effect on the mediator.
         passed = pairs.overlap[second] * pairs.score[arc]
         told = pairs.overlap[second] ** 2 * pairs.information[arc]
-        alone = gain(passed, told) - self._plain[arc]
         # All the arcs from one source that agree in sign can be traded at once.
         group = np.unique(pair_keys(2 * source + (passed > 0), mediator), return_inverse=True)[1]
         sums = [np.bincount(group, part)[group] for part in (passed, told, self._plain[arc])]
-        together = gain(sums[0], sums[1]) - sums[2]
+        alone = self._gain(source, mediator, passed, told) - self._plain[arc]
+        together = self._gain(source, mediator, sums[0], sums[1]) - sums[2]
         return Trades(arc, mediator, pair_keys(source, mediator), np.maximum(alone, together))
+
+    def _straight_to_children(self) -> Trades:
+        """A noisy node's shift is read from its children, and may be only that of one of them."""
+        pairs = self._pairs
+        arc, second = self._beside(pairs.chosen, pairs.source)
+        arc, second = (x[pairs.source[arc] != pairs.target[second]] for x in (arc, second))
+        source, child = pairs.source[arc], pairs.target[second]
+        information = self._likelihoods.of(source, child)[1]
+        passed = pairs.overlap[second] * pairs.effect[arc] * information
+        odds = self._gain(source, child, passed, 0 * passed) - self._plain[arc]
+        return Trades(arc, child, pair_keys(source, child), odds)
+
+    def _gain(
+        self, source: np.ndarray, target: np.ndarray, passed: np.ndarray, told: np.ndarray
+    ) -> np.ndarray:
+        """The log-odds that these pairs would gain from a score `passed`, with its information."""
+        pairs, into = self._pairs, self._pairs.find(source, target)
+        prior = np.where(into >= 0, self._prior[into], self._unlisted_prior(source, target))
+        score, information = self._likelihoods.of(source, target)
+        known = np.maximum(information, told)
+        now, then = (
+            prior + self._bayes(self._slab, score + more, known, target) for more in (0, passed)
+        )
+        refitted = passed**2 * np.minimum(pairs.variance[into], 1 / known.clip(1e-100)) / 2
+        refitted *= self._likelihoods.clear_share(known, target)
+        return np.where((into >= 0) & pairs.chosen[into], refitted, then - np.logaddexp(0, now))
 
     def _unseen_routes(self) -> np.ndarray:
         """For each pair, the odds against it of a route along two pairs that are not chosen."""
         pairs, slab = self._pairs, self._slab
-        arc, second = self._beside(~pairs.chosen & (pairs.probability > _PLAUSIBLE))
+        arc, second = self._beside(~pairs.chosen & (pairs.probability > _PLAUSIBLE), pairs.target)
         step = pairs.effect[second]
         likelihood = pairs.score[arc] * step, pairs.information[arc] * step**2
         clear = self._likelihoods.clear_share(pairs.information[arc], pairs.target[arc])
@@ -180,14 +195,14 @@ class Shortcuts:
             (place >= 0) & pairs.chosen[place] | (source == target), -np.inf, odds.clip(max=0)
         )
 
-    def _beside(self, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The places of each doubtful arc and each of `others` that has the same target."""
+    def _beside(self, others: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The places of each doubtful arc and each of `others` whose `end` is its target."""
         pairs = self._pairs
         masks = pairs.chosen & ~self._is_exact, others & (pairs.source < self._likelihoods.nnodes)
         shape = len(others), len(self._base_odds)
         ends = [
-            sparse.csr_array((mask[mask], (np.flatnonzero(mask), pairs.target[mask])), shape)
-            for mask in masks
+            sparse.csr_array((mask[mask], (np.flatnonzero(mask), node[mask])), shape)
+            for mask, node in zip(masks, (pairs.target, end), strict=True)
         ]
         arc, other = (ends[0] @ ends[1].T).nonzero()
         return arc[arc != other], other[arc != other]

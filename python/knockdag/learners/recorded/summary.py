@@ -129,8 +129,8 @@ def _notes(posterior: Posterior, others: UnlistedPairs, table: PairTable) -> Ite
         yield f"Rows share {count} hidden state{'s' * (count > 1)}, such as depth or cell type."
     if (run_effect := float(np.median(posterior.run_effect))) > np.median(means.sampling):
         yield (
-            f"Regimes differ by about {run_effect**0.5:.2g} standard deviations in ways that no arc "
-            "explains, so smaller changes count for little."
+            f"Regimes differ by about {run_effect**0.5:.2g} standard deviations in ways that no "
+            "arc explains, so smaller changes count for little."
         )
     if posterior.lack_of_fit > 0.01 and posterior.pairs.chosen.any():
         yield "Effects do not look quite linear, so each effect is an average slope."
@@ -178,6 +178,6 @@ def _evidence_note(posterior: Posterior) -> str:
         return f"{note}, which agree in the {edges.nchecked:,} that could be checked."
     return (
         f"{note}. They often disagree, as hidden causes, loops or measurement noise would have it: "
-        f"going by the {edges.nchecked:,} that could be checked, about {edges.arc_share:.0%} of the "
-        "correlated pairs are arcs."
+        f"going by the {edges.nchecked:,} that could be checked, about {edges.arc_share:.0%} of "
+        "the correlated pairs are arcs."
     )

@@ -1,4 +1,4 @@
-"""Wells and samples that are noisier than others in every node, as limma's array weights have it."""
+"""Wells and samples that are noisier than others in every node: limma's array weights."""
 
 from __future__ import annotations
 
