@@ -206,7 +206,9 @@ class _Fit:
         arc, node, key, _ = self.trades.take(slice(None if self.nsweeps >= _WARM_SWEEPS else 0))
         self.model.drop(self.pairs.source[arc], self.pairs.target[arc])
         self.tried = np.append(self.tried, key)
-        return self.order[np.argsort(~np.isin(self.order, node), kind="stable")]
+        # The old targets come next, or their other children would each take an arc in their place.
+        later = [~np.isin(self.order, nodes) for nodes in (self.pairs.target[arc], node)]
+        return self.order[np.lexsort(later)]
 
     def _likelihoods(self) -> PairLikelihoods:
         tables, column = self.model.tables(), np.full(self.nnodes, -1)
