@@ -20,7 +20,8 @@ def opened(path: Path) -> Iterator[Any]:
         if path.is_dir():
             yield library.open_group(path, mode="r")
         else:
-            with library.File(path, "r") as root:
+            # Each chunk is read once, so a cache of chunks would only be one more copy.
+            with library.File(path, "r", rdcc_nbytes=0) as root:
                 yield root
     except (InputError, PermissionError, BlockingIOError):
         raise
