@@ -22,16 +22,20 @@ Blocks to_blocks(const Lists& candidates) {
   return blocks;
 }
 
-auto scatter_of_blocks(const Array<double>& values, const Array<Node>& groups, Node ngroups,
+auto scatter_of_blocks(const py::array& values, const Array<Node>& groups, Node ngroups,
                        const Lists& groups_of, const Lists& candidates, int threads) {
   require(ngroups >= 0, "the number of groups is negative");
   const Blocks blocks = to_blocks(candidates);
-  const double* rows = sized(values, groups.size() * blocks.nnodes());
   const auto numbers = to_indices(groups, ngroups);
   const Digraph wanted = to_lists(groups_of, blocks.nnodes(), ngroups);
-  return to_array(without_gil(threads, [&](const Context& context) {
-    return block_scatter(rows, numbers, ngroups, wanted, blocks, context);
-  }));
+  const auto summed = [&](const auto& typed) {
+    const auto* rows = sized(typed, groups.size() * blocks.nnodes());
+    return to_array(without_gil(threads, [&](const Context& context) {
+      return block_scatter(rows, numbers, ngroups, wanted, blocks, context);
+    }));
+  };
+  return py::isinstance<py::array_t<float>>(values) ? summed(Array<float>(values))
+                                                    : summed(Array<double>(values));
 }
 
 auto propose(const Array<double>& scatter, double df, const Array<Node>& rank, double penalty,
@@ -86,7 +90,8 @@ auto search(const Lists& candidates, const Array<double>& total, const Array<dou
             const Array<double>& targeted, const Array<double>& targeted_df,
             const Array<bool>& required, const Array<double>& means, const Array<double>& weights,
             const Lists& own_units, double penalty, double edge_penalty, const Array<Node>& order,
-            const Array<Node>& earlier, const Array<Node>& later, const Array<double>& costs) {
+            const Array<Node>& earlier, const Array<Node>& later, const Array<double>& costs,
+            bool turning) {
   const Blocks blocks = to_blocks(candidates);
   const Node nnodes = blocks.nnodes();
   std::vector<Loss> losses;
@@ -116,7 +121,7 @@ auto search(const Lists& candidates, const Array<double>& total, const Array<dou
   }
   OrderedGraph found;
   auto [slopes, variances, noise] = without_gil(1, [&](const Context& context) {
-    found = search_order(regressions, std::move(start), precedences, context);
+    found = search_order(regressions, std::move(start), precedences, turning, context);
     regressions.penalty = edge_penalty;
     return slopes_in_order(regressions, found.order, context);
   });
@@ -136,7 +141,7 @@ void bind_search(py::module_& module) {
   module.def("search_order", &search, arg("candidates"), arg("total"), arg("df"), arg("targeted"),
              arg("targeted_df"), arg("required"), arg("means"), arg("weights"), arg("own_units"),
              arg("penalty"), arg("edge_penalty"), arg("order"), arg("earlier"), arg("later"),
-             arg("costs"));
+             arg("costs"), arg("turning"));
 }
 
 }  // namespace knockdag::bindings

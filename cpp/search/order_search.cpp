@@ -49,8 +49,10 @@ class OrderSearch {
     }
   }
 
-  OrderedGraph run(const Context& context) {
-    for (turns_ = 1; turns_ <= kMostTurns; ++turns_) {
+  OrderedGraph run(bool turning, const Context& context) {
+    while (visit(to_move_, &OrderSearch::reinsert, kMoveShare, context)) {
+    }
+    for (turns_ = 1; turning && turns_ <= kMostTurns; ++turns_) {
       for (const Node node : order_) to_turn_[node] |= has_cheap_turn_[node];
       // Turns cost more than moves, so they wait until no move helps.
       while (visit(to_move_, &OrderSearch::reinsert, kMoveShare, context) ||
@@ -63,7 +65,9 @@ class OrderSearch {
       context.poll();
       const NodeRange candidates = blocks_.candidates(node);
       for (std::size_t slot = 0; slot < candidates.size(); ++slot) {
-        out.margins.push_back(families_[node].parents[slot] ? margin(candidates[slot], node) : NAN);
+        out.margins.push_back(families_[node].parents[slot] ? INFINITY : NAN);
+        if (turning && families_[node].parents[slot])
+          out.margins.back() = margin(candidates[slot], node);
       }
     }
     return out;
@@ -327,8 +331,9 @@ class OrderSearch {
 }  // namespace
 
 OrderedGraph search_order(const Regressions& regressions, std::vector<Node> order,
-                          const std::vector<Precedence>& precedences, const Context& context) {
-  return OrderSearch(regressions, std::move(order), precedences).run(context);
+                          const std::vector<Precedence>& precedences, bool turning,
+                          const Context& context) {
+  return OrderSearch(regressions, std::move(order), precedences).run(turning, context);
 }
 
 }  // namespace knockdag

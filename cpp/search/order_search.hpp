@@ -22,8 +22,10 @@ struct OrderedGraph {
   bool stopped_early = false;
 };
 
-// Improves `order` until neither moving one node nor turning one arc round helps.
+// Improves `order` until neither moving one node nor turning one arc round helps. Without `turning`
+// it only moves nodes, which is several times quicker, and every margin is infinite.
 OrderedGraph search_order(const Regressions& regressions, std::vector<Node> order,
-                          const std::vector<Precedence>& precedences, const Context& context);
+                          const std::vector<Precedence>& precedences, bool turning,
+                          const Context& context);
 
 }  // namespace knockdag

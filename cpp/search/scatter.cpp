@@ -21,8 +21,9 @@ void add_products(const double* columns, std::size_t side, std::size_t filled, d
 
 }  // namespace
 
-std::vector<double> block_scatter(const double* values, const std::vector<Node>& groups,
-                                  Node ngroups, const Digraph& groups_of, const Blocks& blocks,
+template <class T>
+std::vector<double> block_scatter(const T* values, const std::vector<Node>& groups, Node ngroups,
+                                  const Digraph& groups_of, const Blocks& blocks,
                                   const Context& context) {
   std::vector<Node> numbers(groups.size());
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -51,5 +52,10 @@ std::vector<double> block_scatter(const double* values, const std::vector<Node>&
   });
   return out;
 }
+
+template std::vector<double> block_scatter(const float*, const std::vector<Node>&, Node,
+                                           const Digraph&, const Blocks&, const Context&);
+template std::vector<double> block_scatter(const double*, const std::vector<Node>&, Node,
+                                           const Digraph&, const Blocks&, const Context&);
 
 }  // namespace knockdag

@@ -12,8 +12,9 @@ namespace knockdag {
 
 // `values` has a row for each entry of `groups` and a column for each node. A node's block sums
 // over the groups that are its successors in `groups_of`.
-std::vector<double> block_scatter(const double* values, const std::vector<Node>& groups,
-                                  Node ngroups, const Digraph& groups_of, const Blocks& blocks,
+template <class T>
+std::vector<double> block_scatter(const T* values, const std::vector<Node>& groups, Node ngroups,
+                                  const Digraph& groups_of, const Blocks& blocks,
                                   const Context& context);
 
 }  // namespace knockdag

@@ -202,7 +202,7 @@ def fold_changes(
     controls: Sequence[ArrayLike], sources: Sequence[ArrayLike], is_count: ArrayLike
 ) -> NDArray[np.float64]: ...
 def block_scatter(
-    values: ArrayLike,
+    values: np.ndarray,
     groups: ArrayLike,
     ngroups: int,
     groups_of: tuple[ArrayLike, ArrayLike],
@@ -228,6 +228,7 @@ def search_order(
     earlier: ArrayLike,
     later: ArrayLike,
     costs: ArrayLike,
+    turning: bool,
 ) -> tuple[
     NDArray[np.int32],
     NDArray[np.float64],

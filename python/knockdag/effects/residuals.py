@@ -107,11 +107,12 @@ class Residuals:
         factors: np.ndarray | float = 1.0,
         *,
         single: bool = False,
+        units: np.ndarray | None = None,
     ) -> T:
         """`Rows.reduce` on all nodes or on `columns`. A row's group is its unit, or -1 if none.
 
         The values are multiplied by `factors`, one for each of all the nodes. With `single` they
-        are float32.
+        are float32. Rows that are not of the `units`, if those are given, may be passed over.
         """
         conversion, later = self._conversion, None
         if columns is not None and not np.array_equal(columns, np.arange(len(conversion.factors))):
@@ -121,7 +122,10 @@ class Residuals:
             conversion, later = conversion.of(np.asarray(later)), None
         conversion = dataclasses.replace(conversion, single=single)
         visit = functools.partial(_narrowed, summarise, later, self._additive)
-        return ConvertedRows(self._screen, self._groups, conversion).reduce(visit, merge)
+        groups, width = self._groups, len(conversion.factors)
+        if units is not None and 2 * (wanted := np.isin(groups, units)).sum() < len(groups):
+            groups = np.where(wanted, groups, -1)
+        return ConvertedRows(self._screen, groups, conversion, width).reduce(visit, merge)
 
     @property
     def gap_scatter(self) -> np.ndarray | float:

@@ -88,12 +88,11 @@ def _central(powers: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _centred(powers: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means, and sums of squares about them, in the place of `powers`."""
-    means, squares = powers[:2]
+    """Means, and sums of squares about them. Only the second, which is soon let go, is a view."""
+    sums, squares = powers[:2]
+    means = np.empty_like(sums)
     for some in strips(means.shape[1], len(means)):
-        explained = means[some].copy()
-        means[some] /= known[some].clip(1e-300)
-        explained *= means[some]
+        explained = np.divide(sums[some], known[some].clip(1e-300), out=means[some]) * sums[some]
         squares[some] -= explained
         squares[some] *= squares[some] > 1e-13 * explained  # The rest is rounding.
     return means, squares

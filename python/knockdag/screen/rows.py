@@ -14,6 +14,10 @@ T = TypeVar("T")
 CHUNK_VALUES = 1 << 23
 
 
+def rows_in_chunk(width: int) -> int:
+    return max(CHUNK_VALUES // width, 1)
+
+
 class Chunk(NamedTuple):
     """Some rows as a C-ordered float64 matrix, not to be written to, and the group of each."""
 
@@ -47,18 +51,22 @@ class Block(NamedTuple):
             first = self.rows.start + start
             yield Block(values, slice(first, first + values.shape[0]), self.columns)
 
-    def in_groups(self, groups: np.ndarray, most: int | None = None) -> Iterator[Block]:
-        """One or more pieces of at `most` so many values, without rows whose group is negative.
+    def in_groups(
+        self, groups: np.ndarray, nrows: int | None = None, *, ordered: bool = True
+    ) -> Iterator[Block]:
+        """One or more pieces of up to `nrows`, without the rows whose group is negative.
 
-        Mixed rows are sorted by group, or each piece would have every group's summary to merge.
+        If `ordered`, mixed rows are sorted by group, or each piece would have every group's summary
+        to merge.
         """
-        nvalues = min(most or CHUNK_VALUES, CHUNK_VALUES)
-        mine, step = groups[self.rows], max(nvalues // max(self.values.shape[1], 1), 1)
+        width = max(self.values.shape[1], 1)
+        mine, step = groups[self.rows], nrows or rows_in_chunk(width)
         kept = np.flatnonzero(mine >= 0)
-        if len(kept) > step and np.count_nonzero(np.diff(mine)) > 4 * (mine.max() + 1):
+        if ordered and len(kept) > step and np.count_nonzero(np.diff(mine)) > 4 * (mine.max() + 1):
             kept = kept[np.argsort(mine[kept], kind="stable")]
         elif len(kept) == len(mine) > 0:
-            yield from self.pieces(nvalues)
+            del kept
+            yield from self.pieces(step * width)
             return
         for first in range(0, max(len(kept), 1), step):
             some = kept[first : first + step]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import knockdag as kd
+from benchmarks.screens_linear import Linear
 from knockdag.effects import estimate_shifts
 from knockdag.learners.priors import Priors
 from knockdag.learners.recorded import coverage
@@ -77,3 +78,12 @@ def test_hidden_states_of_few_rows_are_found_and_reach_the_nodes_that_are_not_co
     shared = [(table.T @ table)[others][:, ~others].ravel() for table in (states, signal)]
     assert np.corrcoef(shared)[0, 1] > 0.98
     assert np.median((skeleton.noise * means.scale**2)[others]) == pytest.approx(0.25, rel=0.25)
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_the_edges_of_a_poor_first_order_are_no_hidden_state(seed):
+    case = Linear(60, 150, nrows=1000, ntargets=4)(seed)
+    means = Means.of(estimate_shifts(kd.read_screen(case.values, case.targets, nodes=case.nodes)))
+    skeleton = coverage.CoveredSearch(means, Priors.of(means.index, (), ()), 1).skeleton
+    assert len(skeleton.states) == 0
+    assert np.count_nonzero(~np.isnan(skeleton.margin)) <= len(case.arcs) + 2

@@ -85,10 +85,11 @@ class Candidates:
     def members(self) -> tuple[np.ndarray, np.ndarray]:
         """The nodes of the row and of the column of each entry of the blocks."""
         targets, offsets = np.arange(len(self.sides)), self.lists[0][:-1]
-        target = np.repeat(targets, self.sides**2)
-        row, column = np.divmod(np.arange(len(target)) - self.starts[target], self.sides[target])
-        nodes, first = np.insert(self.source, offsets, targets), (offsets + targets)[target]
-        return nodes[first + row], nodes[first + column]
+        nodes = np.insert(self.source, offsets, targets)  # One for each row of each block.
+        widths, first = self.sides.repeat(self.sides), (offsets + targets).repeat(self.sides)
+        places = (first + widths - widths.cumsum()).repeat(widths)
+        places += np.arange(len(places))
+        return nodes.repeat(widths), nodes[places]
 
 
 def strongest(target: np.ndarray, strength: np.ndarray, most: int) -> np.ndarray:

@@ -83,7 +83,7 @@ class CoveredSearch:
         rank = np.argsort(np.argsort(self.skeleton.rank[self._nodes]))
         if not (rank[given.earlier] > rank[given.later]).any():
             return None
-        found = self._widened(self._search.run(rank, given))
+        found = self._widened(self._search.rerun(rank, given))
         return None if np.array_equal(found.slopes.indices, self.skeleton.slopes.indices) else found
 
     def _widened(self, found: Skeleton) -> Skeleton:

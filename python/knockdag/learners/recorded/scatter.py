@@ -34,8 +34,8 @@ class Scatter:
         self._rounded = not precise and shifts.nrows.sum() * nnodes**2 > _MANY_PRODUCTS
         factors = np.ones(len(shifts.nodes))
         factors[nodes] = 1 / means.scale
-        self._reduce = functools.partial(rows.reduce, columns=nodes, factors=factors)
-        gram, grouped = self._reduce(_gram, _added, single=self._rounded)
+        self._reduce = functools.partial(rows.reduce, columns=nodes, single=self._rounded)
+        gram = self._reduce(_gram, _summed, factors=factors)
         self.pooled: np.ndarray = gram.astype(float, copy=False)
         if np.ndim(gaps := rows.gap_scatter):
             self.pooled += (gaps * np.outer(factors, factors))[np.ix_(nodes, nodes)]
@@ -47,12 +47,13 @@ class Scatter:
         inverse = self.varies / np.where(self.varies, self.spread, 1)
         self.pooled *= inverse
         self.pooled *= inverse[:, None]
-        self._factors = inverse
+        factors[nodes] *= inverse
+        self._factors = factors
         measured = means.own_node < nnodes
         node, unit = means.own_node[measured], means.own_unit[measured]
         self.own_units = as_lists(node, unit, nnodes)
-        unit_df = (grouped - 1).clip(0) if len(grouped) else np.zeros(means.nunits)
-        unit_df = np.pad(unit_df, (0, means.nunits - len(unit_df)))
+        # Where effects add up, no row belongs to one unit.
+        unit_df = (shifts.nrows - 1).clip(0) * (not shifts.additive)
         self.targeted_df = np.bincount(node, unit_df[unit], nnodes)
 
     def is_too_rough(self, noise: np.ndarray) -> bool:
@@ -64,9 +65,8 @@ class Scatter:
         if not self.targeted_df.any():
             return np.zeros(candidates.starts[-1])
         layout = self._nunits, self.own_units, candidates.lists
-        blocks = self._reduce(functools.partial(_blocks, layout, self._threads), operator.iadd)
-        row, column = candidates.members
-        return blocks * self._factors[row] * self._factors[column]
+        visit = functools.partial(_blocks, layout, self._threads)
+        return self._reduce(visit, operator.iadd, factors=self._factors, units=self.own_units[1])
 
 
 def _undo_closure(scatter: np.ndarray, is_count: np.ndarray) -> None:
@@ -78,25 +78,15 @@ def _undo_closure(scatter: np.ndarray, is_count: np.ndarray) -> None:
         scatter -= shared / pairs * np.outer(weights > 0, weights > 0)
 
 
-def _gram(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-    """The products of the rows, and the number of rows in each unit."""
+def _gram(chunk: Chunk) -> np.ndarray:
     starts = range(0, max(len(chunk.groups), 1), _BLOCK_ROWS)
     blocks = (chunk.values[start : start + _BLOCK_ROWS] for start in starts)
-    gram = functools.reduce(_summed, (block.T @ block for block in blocks))
-    return gram, np.bincount(chunk.groups[chunk.groups >= 0])
+    return functools.reduce(_summed, (block.T @ block for block in blocks))
 
 
 def _summed(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """In double precision, and in place if `left` has that."""
     return operator.iadd(left.astype(float, copy=False), right)
-
-
-def _added(
-    left: tuple[np.ndarray, np.ndarray], right: tuple[np.ndarray, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    size = max(len(left[1]), len(right[1]))
-    counts = (np.pad(part[1], (0, size - len(part[1]))) for part in (left, right))
-    return _summed(left[0], right[0]), np.add(*counts)
 
 
 def _blocks(layout: tuple[int, Lists, Lists], threads: int, chunk: Chunk) -> np.ndarray:

@@ -28,6 +28,7 @@ _FEW_PARENTS, _FEW_CANDIDATES = 6, 32  # For each node.
 _MOST_ROUNDS, _PAIRS_PER_ARC = 8, 6
 _LEAST_OWN_NOISE = 0.1
 _REQUIRED = 1e12
+_SLIGHT = 0.1  # Of the edges that states spare: a better order that spares fewer changes nothing.
 
 # Sources, targets and slopes.
 _Selection = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -154,31 +155,56 @@ class OrderSearch:
         self._shifts = means.shift / self._spread[:, None]
         no_arcs, everyone = Candidates.of(self._known[:0], rank), np.ones(means.nunits, dtype=bool)
         self._first_rank = self._search(no_arcs, None, rank, self._votes(everyone)).rank
-        correlation = scatter.pooled / scatter.df
-        self._loadings = hidden_loadings(correlation, self._regressions, scatter.df, self._penalty)
-        if len(self._loadings) and self._regressions(correlation).nnz < _FEW_PARENTS * nnodes:
-            # A poor order adds edges too, which a state could stand in for.
-            guess, self._loadings = self._loadings, self._loadings[:0]
-            self._first_rank = self.run().rank
-            problem = correlation, self._regressions, scatter.df, self._penalty
-            self._loadings = hidden_loadings(*problem)
-            if not len(self._loadings):  # A search from nothing may have given up too soon.
-                self._loadings = hidden_loadings(*problem, guess)
-        if len(self._loadings):
-            self._pooled = scatter.pooled - scatter.df * self._loadings.T @ self._loadings
+        self._find_states()
+        # The candidates of the last full search, with their scatter where their target was set.
+        self._blocks: tuple[Candidates, np.ndarray] | None = None
 
-    def run(self, rank: np.ndarray | None = None, given: Precedences | None = None) -> Skeleton:
-        scatter, nnodes = self._scatter, self._means.nmeasured
-        rank = self._first_rank if rank is None else rank
+    def _find_states(self) -> None:
+        scatter = self._scatter
+        problem = scatter.pooled, self._regressions, scatter.df, self._penalty
+        loadings = hidden_loadings(*problem)
+        if not len(loadings):
+            return
+        plain, left = (self._regressions(some).nnz for some in (loadings[:0], loadings))
+        if plain < max(_FEW_PARENTS * len(scatter.pooled), 2 * left):
+            # A poor order adds edges too, which a state could stand in for.
+            rank, candidates = self._explored(self._first_rank, precedences := self._precedences())
+            if len(rank) <= _ALL_PAIRS_UP_TO:
+                rank = self._search(candidates, None, rank, precedences).rank
+            self._first_rank = rank
+            if self._regressions(loadings[:0]).nnz < plain - _SLIGHT * (plain - left):
+                guess, loadings = loadings, hidden_loadings(*problem)
+                if not len(loadings):  # A search from nothing may have given up too soon.
+                    loadings = hidden_loadings(*problem, guess)
+        self._loadings, self._pooled = loadings, self._without(loadings)
+
+    def run(self, rank: np.ndarray | None = None) -> Skeleton:
+        precedences = self._precedences()
+        rank, candidates = self._explored(self._first_rank if rank is None else rank, precedences)
+        # The rows are read again only now, when the pooled scatter proposes nothing new.
+        self._blocks = candidates, self._scatter.targeted(candidates)
+        return self._search(*self._blocks, rank, precedences)
+
+    def rerun(self, rank: np.ndarray, given: Precedences) -> Skeleton:
+        """The last step of `run` again, from this order and with more precedences."""
+        assert self._blocks is not None
+        return self._search(*self._blocks, rank, self._precedences(given))
+
+    def _precedences(self, *given: Precedences) -> Precedences:
         required = *self._known.T, np.full(len(self._known), _REQUIRED)
         # A unit that lacks a node cannot be held against the slopes, so its changes vote.
-        parts = required, self._votes(np.logical_not(self._is_whole)), *([given] if given else [])
-        precedences = Precedences(*map(np.concatenate, zip(*parts, strict=True)))
-        candidates = self._first_candidates(rank)
-        # The rows are read again only once the pooled scatter proposes nothing new.
-        settled = nnodes <= _ALL_PAIRS_UP_TO
-        for _ in range(0 if settled else _MOST_ROUNDS):
-            skeleton = self._search(candidates, None, rank, precedences)
+        parts = required, self._votes(np.logical_not(self._is_whole)), *given
+        return Precedences(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _explored(
+        self, rank: np.ndarray, precedences: Precedences
+    ) -> tuple[np.ndarray, Candidates]:
+        """An order and candidates that suit each other, from the pooled scatter alone."""
+        candidates, nnodes = self._first_candidates(rank), len(rank)
+        if nnodes <= _ALL_PAIRS_UP_TO:
+            return rank, candidates
+        for _ in range(_MOST_ROUNDS):
+            skeleton = self._search(candidates, None, rank, precedences, turning=False)
             rank, firm = skeleton.rank, ~np.isnan(skeleton.margin)
             chosen = Candidates(skeleton.source[firm], skeleton.target[firm], rank)
             source, target = self._propose(rank, self._penalty)
@@ -190,7 +216,7 @@ class OrderSearch:
             candidates = self._widened(kept, chosen, *np.append(proposed, chosen.ends.T, axis=1))
             if settled and not skeleton.stopped_early:
                 break
-        return self._search(candidates, scatter.targeted(candidates), rank, precedences)
+        return rank, candidates
 
     def _votes(self, units: np.ndarray) -> Precedences:
         """What one of these units changed belongs after its target."""
@@ -212,8 +238,16 @@ class OrderSearch:
     def _propose(self, rank: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
         return self._select(self._pooled, rank, penalty)[:2]
 
-    def _regressions(self, correlation: np.ndarray) -> sparse.csr_array:
-        scatter = correlation * self._scatter.df
+    def _without(self, loadings: np.ndarray) -> np.ndarray:
+        """The pooled scatter, less what hidden states add to it."""
+        if not len(loadings):
+            return self._scatter.pooled
+        scatter = (-self._scatter.df * loadings).T @ loadings
+        scatter += self._scatter.pooled
+        return scatter
+
+    def _regressions(self, loadings: np.ndarray) -> sparse.csr_array:
+        scatter = self._without(loadings)
         source, target, slope = self._select(scatter, self._first_rank, self._penalty)
         return sparse.csr_array((slope, (source, target)), scatter.shape)
 
@@ -240,6 +274,8 @@ class OrderSearch:
         targeted: np.ndarray | None,
         rank: np.ndarray,
         precedences: Precedences,
+        *,
+        turning: bool = True,
     ) -> Skeleton:
         """Without `targeted`, a node's regression includes the rows in which it was a target."""
         means, scatter = self._means, self._scatter
@@ -268,6 +304,7 @@ class OrderSearch:
             self._edge_penalty,
             np.argsort(rank),
             *precedences,
+            turning,
         )
         kept = variance > 0
         source, target = candidates.source[kept], candidates.target[kept]
