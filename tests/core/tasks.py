@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import knockdag as kd
 from knockdag.systems import DiscreteModel, erdos_renyi
@@ -46,6 +47,7 @@ def tasks(nnodes, narcs, seed, threads):
         "discrete": lambda: kd.kric(gates, 2, 200, **run).arcs,
         "effects": lambda: kd.effects(rows, targets, **run).effect.tolist(),
         "counts": lambda: kd.effects(counts, targets, transform="counts", **run).effect.tolist(),
+        "sparse": lambda: kd.effects(sparse.csr_array(counts), targets, **run).effect.tolist(),
         "learn": lambda: kd.learn(rows, targets, **run).arcs,
         "mechanisms": lambda: kd.learn(*mixed_rows(), **run).arcs,
         "plan": lambda: tuple(kd.plan(kd.learn(rows, targets, **run), threads=threads)),

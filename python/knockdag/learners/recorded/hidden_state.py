@@ -133,6 +133,8 @@ def _factors(correlation: _Correlation, whitening: sparse.csr_array, nstates: in
         basis = np.linalg.qr(product / root)[0]
         product = covariance_times(basis / root)
         values, vectors = np.linalg.eigh((basis / root).T @ product)
-        factors = root * (basis @ vectors[:, -nstates:]) * np.sqrt((values[-nstates:] - 1).clip(0))
+        # Nyström's form. With `basis` for `product`, an inexact vector could take too much.
+        values = values[-nstates:].clip(1)
+        factors = product @ vectors[:, -nstates:] * (np.sqrt(values - 1) / values)
         uniqueness = (variance - (factors**2).sum(axis=1)).clip(_LEAST_UNIQUENESS * variance)
     return factors

@@ -27,7 +27,8 @@ _ALL_PAIRS_UP_TO = 24
 _FEW_PARENTS, _FEW_CANDIDATES = 6, 32  # For each node.
 _MOST_ROUNDS, _PAIRS_PER_ARC = 8, 6
 _LEAST_OWN_NOISE = 0.1
-_REQUIRED = 1e12
+_REQUIRED, _RIDGE = 1e12, 1e-10
+_NEARLY_ALL = 0.9
 _SLIGHT = 0.1  # Of the edges that states spare: a better order that spares fewer changes nothing.
 
 # Sources, targets and slopes.
@@ -168,11 +169,13 @@ class OrderSearch:
         plain, left = (self._regressions(some).nnz for some in (loadings[:0], loadings))
         if plain < max(_FEW_PARENTS * len(scatter.pooled), 2 * left):
             # A poor order adds edges too, which a state could stand in for.
-            rank, candidates = self._explored(self._first_rank, precedences := self._precedences())
-            if len(rank) <= _ALL_PAIRS_UP_TO:
-                rank = self._search(candidates, None, rank, precedences).rank
-            self._first_rank = rank
-            if self._regressions(loadings[:0]).nnz < plain - _SLIGHT * (plain - left):
+            precedences = self._precedences()
+            self._first_rank, candidates = self._explored(self._first_rank, precedences)
+            doubtful = max(2 * left, plain - _SLIGHT * (plain - left))
+            if self._regressions(loadings[:0]).nnz < doubtful:
+                self._first_rank = self._search(
+                    candidates, None, self._first_rank, precedences
+                ).rank
                 guess, loadings = loadings, hidden_loadings(*problem)
                 if not len(loadings):  # A search from nothing may have given up too soon.
                     loadings = hidden_loadings(*problem, guess)
@@ -201,11 +204,13 @@ class OrderSearch:
     ) -> tuple[np.ndarray, Candidates]:
         """An order and candidates that suit each other, from the pooled scatter alone."""
         candidates, nnodes = self._first_candidates(rank), len(rank)
-        if nnodes <= _ALL_PAIRS_UP_TO:
-            return rank, candidates
+        # Where nearly every node was a target, the changes leave few arcs to be turned.
+        turning = np.isin(np.arange(nnodes), self._means.own_node).mean() < _NEARLY_ALL
         for _ in range(_MOST_ROUNDS):
-            skeleton = self._search(candidates, None, rank, precedences, turning=False)
+            skeleton = self._search(candidates, None, rank, precedences, turning=turning)
             rank, firm = skeleton.rank, ~np.isnan(skeleton.margin)
+            if nnodes <= _ALL_PAIRS_UP_TO:
+                break
             chosen = Candidates(skeleton.source[firm], skeleton.target[firm], rank)
             source, target = self._propose(rank, self._penalty)
             settled = int((candidates.find(source, target) < 0).sum()) <= 0.005 * len(chosen)
@@ -268,6 +273,25 @@ class OrderSearch:
         merit += 4 * wide.among(chosen.ends) + 8 * wide.among(self._known)
         return wide[strongest(wide.target, merit, self._most)]
 
+    def _split(self, candidates: Candidates, targeted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The blocks less the states: of the rows that leave a node alone, and of the rest."""
+        scatter, loadings = self._scatter, self._loadings
+        pooled = scatter.pooled[candidates.members]
+        if not len(loadings):
+            return pooled - targeted, targeted
+        usual, own = pooled - targeted, targeted.copy()
+        for side in np.unique(candidates.sides):
+            nodes = np.flatnonzero(candidates.sides == side)
+            cells = candidates.starts[nodes, None, None] + np.arange(side * side).reshape(side, -1)
+            some = loadings.T[candidates.members[1][cells[:, 0]]]
+            own_df, shared = scatter.targeted_df[nodes], some @ some.swapaxes(1, 2)
+            # Loadings that fit all the rows can take more than some of them have.
+            room = (1 + scatter.df * _greatest_share(some, pooled[cells])) / 2
+            df = np.minimum(scatter.df - own_df, room / _greatest_share(some, usual[cells]))
+            usual[cells] -= df[:, None, None] * shared
+            own[cells] -= own_df[:, None, None] * shared
+        return usual, own
+
     def _search(
         self,
         candidates: Candidates,
@@ -285,14 +309,12 @@ class OrderSearch:
         )
         df = (scatter.df - targeted_df).clip(1)
         if targeted is None:
-            targeted = np.zeros(candidates.starts[-1])
-        elif len(self._loadings):
-            row, column = (self._loadings[:, ends] for ends in candidates.members)
-            own_df = np.repeat(targeted_df, candidates.sides**2)
-            targeted = targeted - own_df * np.einsum("sk,sk->k", row, column)
+            total, targeted = self._pooled[candidates.members], np.zeros(candidates.starts[-1])
+        else:
+            total, targeted = self._split(candidates, targeted)
         order, margin, slope, variance, noise, stopped_early = _core.search_order(
             candidates.lists,
-            self._pooled[candidates.members] - targeted,
+            total,
             df,
             targeted,
             targeted_df,
@@ -335,6 +357,13 @@ class OrderSearch:
             stopped_early,
             min(self._most // 2, MOST_PARENTS),
         )
+
+
+def _greatest_share(loadings: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """For each block, the most that its nodes' loadings make up of it in any direction."""
+    ridge = _RIDGE * (1 + blocks.trace(axis1=1, axis2=2))[:, None, None] * np.eye(blocks.shape[1])
+    shares = loadings.swapaxes(1, 2) @ np.linalg.solve(blocks + ridge, loadings)
+    return np.linalg.eigvalsh(shares)[:, -1].clip(1e-100)
 
 
 def _near_triangles(arcs: Candidates) -> np.ndarray:

@@ -17,6 +17,9 @@ from knockdag.support.numbers import as_numbers
 from knockdag.support.resources import progress_bar
 
 _BATCH_VALUES = 1 << 22
+# Each open Parquet column holds a page and a dictionary several times over. Unless its row group is
+# taller than this, that is more than the column itself, so only a few are open at a time.
+_TALL, _OPEN_COLUMNS = 400_000, 16
 
 # Some rows' numbers, and their annotations in the order asked for.
 Batch = tuple[np.ndarray, list[Any]]
@@ -60,6 +63,31 @@ def matrix_of(batch: Any) -> np.ndarray:
         return np.empty(batch.shape)
     has_missing = any(column.null_count for column in batch.columns)
     return batch.to_tensor(null_to_nan=has_missing, row_major=True).to_numpy()
+
+
+def _parquet_batches(parquet: Any, columns: list[Node] | None, nrows: int) -> Iterator[Any]:
+    """Without `columns`, only the first batch is wanted."""
+    names = parquet.schema_arrow.names if columns is None else columns
+    strips = [names[start : start + _OPEN_COLUMNS] for start in range(0, len(names), _OPEN_COLUMNS)]
+    groups = range(parquet.num_row_groups)
+    height = max((parquet.metadata.row_group(group).num_rows for group in groups), default=0)
+    small = len(strips) < 2 or height * len(names) < _BATCH_VALUES
+    if small or len(set(names)) < len(names) or (columns and height > _TALL):
+        yield from parquet.iter_batches(nrows, columns=columns)
+    elif columns is None:
+        heads = (next(parquet.iter_batches(nrows, columns=strip)) for strip in strips)
+        yield from _side_by_side([pa.table(head) for head in heads]).to_batches()
+    else:
+        for group in groups:
+            tables = (parquet.read_row_group(group, strip, use_threads=False) for strip in strips)
+            yield from _side_by_side(list(tables)).to_batches(nrows)
+    pa.default_memory_pool().release_unused()
+
+
+def _side_by_side(tables: list[Any]) -> Any:
+    nrows, fields = min(map(len, tables)), [field for table in tables for field in table.schema]
+    columns = [column[:nrows] for table in tables for column in table.columns]
+    return pa.table(columns, schema=pa.schema(fields, tables[0].schema.metadata))
 
 
 class ArrowTable(Table):
@@ -113,7 +141,7 @@ class ArrowTable(Table):
         try:
             if self._kind == "parquet" and self._path.is_file():
                 with pq.ParquetFile(path, buffer_size=1 << 14, pre_buffer=False) as parquet:
-                    yield from parquet.iter_batches(nrows, columns=columns)
+                    yield from _parquet_batches(parquet, columns, nrows)
                 return
             files = dataset(path, format=self._kind, partitioning="hive")
             # A column may hold whole numbers in one file, and fractions or nothing in the next.
