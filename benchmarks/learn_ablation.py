@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.learn_data import Case
 from benchmarks.learn_scores import Score
-from knockdag.learners.recorded import arc_priors, edge_types, inference, means, skeleton
+from knockdag.learners.recorded import arc_priors, edge_types, inference, means, order_search
 from knockdag.learners.recorded.arc_priors import ArcPriors
 from knockdag.learners.recorded.attenuation import Attenuation
 from knockdag.learners.recorded.confounding import Confounding
@@ -55,7 +55,7 @@ def _impossible(log_odds: np.ndarray) -> np.ndarray:
 TERMS: dict[str, Callable[[], AbstractContextManager]] = {
     "nothing": contextlib.nullcontext,
     "hidden states": lambda: mock.patch.object(
-        skeleton, "hidden_loadings", lambda correlation, *_: correlation[:0]
+        order_search, "hidden_loadings", lambda correlation, *_: correlation[:0]
     ),
     "programs": lambda: mock.patch.object(
         inference, "propose_programs", lambda posterior: posterior.levels[:0]

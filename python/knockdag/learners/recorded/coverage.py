@@ -15,8 +15,9 @@ import numpy as np
 from knockdag.contrasts import critical_z
 from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.means import Means
+from knockdag.learners.recorded.order_search import OrderSearch, Precedences
 from knockdag.learners.recorded.scatter import Scatter
-from knockdag.learners.recorded.skeleton import OrderSearch, Precedences, Skeleton, rank_by_changes
+from knockdag.learners.recorded.skeleton import LEVEL, Skeleton, rank_by_changes
 from knockdag.screen import Chunk
 from knockdag.support.labels import NodeIndex
 from knockdag.support.resources import require_memory
@@ -24,7 +25,6 @@ from knockdag.support.resources import require_memory
 # These many nodes always fit in time, and in memory.
 _QUICK_NODES, _SMALL_NODES = 2000, 3000
 _COPIES = 5  # Of the scatter, while hidden states are sought.
-_LEVEL = 0.05
 
 
 def affordable_nodes(means: Means) -> int:
@@ -42,7 +42,7 @@ def covered_nodes(means: Means, rank: np.ndarray, count: int) -> tuple[np.ndarra
     descendant changes no edge, while leaving out a mediator joins its neighbours.
     """
     loudest = np.maximum(means.z.max(axis=1), -means.z.min(axis=1))
-    moved = loudest > critical_z(_LEVEL, means.nunits)
+    moved = loudest > critical_z(LEVEL, means.nunits)
     blurred = means.shifts.fit.noise.poisson * means.sampled
     order = np.lexsort((rank, blurred, ~moved, ~means.varies_within))
     return np.sort(order[:count]), min(count / max(moved.sum(), 1), 1.0)

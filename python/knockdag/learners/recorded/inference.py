@@ -8,9 +8,10 @@ from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.coverage import CoveredSearch
 from knockdag.learners.recorded.fit import fit_posterior
 from knockdag.learners.recorded.means import Means
+from knockdag.learners.recorded.order_search import Precedences
 from knockdag.learners.recorded.posterior import Posterior, WeighedPairs
 from knockdag.learners.recorded.programs import LEAST_TARGETS, propose_programs
-from knockdag.learners.recorded.skeleton import Precedences, Skeleton
+from knockdag.learners.recorded.skeleton import Skeleton
 
 _LEAST_DF = 10  # With fewer, the rows say nothing of how nodes vary together.
 _MOST_COST, _CLEARLY_LESS = 1000.0, 0.95
