@@ -126,20 +126,21 @@ def simulate(
     targeted: float = 1.0,
     intervention: str = "hard",
     hidden: int = 0,
+    children: int = 3,
     drift: float = 0.0,
 ) -> Simulated:
     """A control and one regime for each of a share of the nodes, of a random DAG.
 
     An intervention is "hard" (new random values), a "knockout" (one low value) or "soft" (another
-    mechanism, shifted). Each hidden cause is one more parent of three nodes. In each regime, a
-    third of the nodes are read with an offset of about `drift`.
+    mechanism, shifted). Each hidden cause is one more parent of so many `children`. In each
+    regime, a third of the nodes are read with an offset of about `drift`.
     """
     rng, make = np.random.default_rng(seed), KINDS[kind]
     arcs = np.zeros((hidden + nnodes, hidden + nnodes), bool)
     pairs = np.transpose(np.triu_indices(nnodes, 1)) + hidden
     arcs[*rng.choice(pairs, narcs, replace=False).T] = True
     for cause in range(hidden):
-        arcs[cause, hidden + rng.choice(nnodes, 3, replace=False)] = True
+        arcs[cause, hidden + rng.choice(nnodes, children, replace=False)] = True
     chosen = rng.permutation(nnodes)[: round(targeted * nnodes)]
     target = np.concatenate([np.full(controls, -1), np.repeat(chosen, rows)])
     data = np.empty((len(target), len(arcs)), order="F")

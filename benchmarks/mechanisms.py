@@ -32,6 +32,9 @@ SYSTEMS = {
     "hidden causes, half targeted": functools.partial(
         simulate, "additive", 20, 40, hidden=4, targeted=0.5
     ),
+    "hidden causes of pairs, half targeted": functools.partial(
+        simulate, "neural", 20, 40, hidden=8, children=2, targeted=0.5
+    ),
     "uniform noise": functools.partial(simulate, "bounded", 20, 40, targeted=0.25),
     "skewed noise": functools.partial(simulate, "skewed", 20, 40, targeted=0.25),
     "run effects": functools.partial(

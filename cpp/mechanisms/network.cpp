@@ -9,12 +9,12 @@
 namespace knockdag {
 namespace {
 
-constexpr std::size_t kBatch = 128, kLanes = 8;
+constexpr std::size_t kBatch = 128, kLanes = 8, kParts = kUnits / kLanes;
 using Units = std::array<float, kUnits>;
 using Column = std::array<float, kBatch>;
 
 struct alignas(32) Pass {
-  std::array<Units, kBatch> level, slope;
+  std::array<float, kBatch * kUnits> level, slope;
   Column centre, precision;
 };
 
@@ -25,43 +25,56 @@ constexpr Units least_slopes() {
 }
 constexpr Units kLeastSlope = least_slopes();
 
+// Sets each row's levels to those at `from`, whose rows are `stride` apart, plus kCount inputs.
+// With so few, their weights stay in registers.
+template <std::size_t kCount>
+inline void add_inputs(const float* __restrict x, const float* __restrict weights,
+                       const float* from, std::size_t stride, Pass& pass) {
+  for (std::size_t row = 0; row < kBatch; ++row) {
+#pragma GCC unroll 1
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      for (std::size_t part = 0; part < kParts; ++part) {
+        const std::size_t u = part * kLanes + lane;
+        float sum = from[row * stride + u];
+        for (std::size_t k = 0; k < kCount; ++k)
+          sum += x[k * kBatch + row] * weights[k * kUnits + u];
+        pass.level[row * kUnits + u] = sum;
+      }
+    }
+  }
+}
+
 // `x` holds kBatch values of each input in turn. The rectifier is a parabola between 0 and 1.
 KNOCKDAG_VECTORISED void forward(const float* __restrict x, std::size_t ninputs,
                                  const float* __restrict weights, Pass& __restrict pass) {
   const float* bias = weights + ninputs * kUnits;
   const float *to_centre = bias + kUnits, *to_precision = bias + 2 * kUnits;
-  for (std::size_t row = 0; row < kBatch; row += 2) {
-    Units first, second;
-    for (std::size_t u = 0; u < kUnits; ++u) first[u] = second[u] = bias[u];
-    for (std::size_t input = 0; input < ninputs; ++input) {
-      const float a = x[input * kBatch + row], b = x[input * kBatch + row + 1];
-      for (std::size_t u = 0; u < kUnits; ++u) {
-        first[u] += a * weights[input * kUnits + u];
-        second[u] += b * weights[input * kUnits + u];
-      }
-    }
-    for (std::size_t u = 0; u < kUnits; ++u) pass.level[row][u] = first[u];
-    for (std::size_t u = 0; u < kUnits; ++u) pass.level[row + 1][u] = second[u];
+  std::size_t done = ninputs % 3;
+  if (done == 0) add_inputs<0>(x, weights, bias, 0, pass);
+  if (done == 1) add_inputs<1>(x, weights, bias, 0, pass);
+  if (done == 2) add_inputs<2>(x, weights, bias, 0, pass);
+  for (; done < ninputs; done += 3) {
+    add_inputs<3>(x + done * kBatch, weights + done * kUnits, pass.level.data(), kUnits, pass);
   }
   float centres[kBatch][kLanes], precisions[kBatch][kLanes];
   for (std::size_t row = 0; row < kBatch; ++row) {
-    Units& level = pass.level[row];
 #pragma GCC unroll 1
-    for (std::size_t u = 0; u < kUnits; ++u) {
-      const float above = level[u] > kLeastSlope[u] ? level[u] : kLeastSlope[u];
-      const float slope = above < 1 ? above : 1;
-      pass.slope[row][u] = slope;
-      level[u] = slope * (level[u] - 0.5F * slope);
-    }
-    static_assert(kUnits == 4 * kLanes);
-#pragma GCC unroll 1
-    for (std::size_t u = 0; u < kLanes; ++u) {
-      const auto sum = [&](const float* to) {
-        return (level[u] * to[u] + level[u + 8] * to[u + 8]) +
-               (level[u + 16] * to[u + 16] + level[u + 24] * to[u + 24]);
-      };
-      centres[row][u] = sum(to_centre);
-      precisions[row][u] = sum(to_precision);
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      float centre = 0, precision = 0;
+#pragma GCC unroll 4
+      for (std::size_t part = 0; part < kParts; ++part) {
+        const std::size_t u = part * kLanes + lane;
+        const float sum = pass.level[row * kUnits + u];
+        const float above = sum > kLeastSlope[u] ? sum : kLeastSlope[u];
+        const float slope = above < 1 ? above : 1;
+        const float level = slope * (sum - 0.5F * slope);
+        pass.slope[row * kUnits + u] = slope;
+        pass.level[row * kUnits + u] = level;
+        centre += level * to_centre[u];
+        precision += level * to_precision[u];
+      }
+      centres[row][lane] = centre;
+      precisions[row][lane] = precision;
     }
   }
   const auto total = [](const float* v) {
@@ -100,10 +113,10 @@ KNOCKDAG_VECTORISED void backward(const float* __restrict x, std::size_t ninputs
     precision_bias += b;
 #pragma GCC unroll 1
     for (std::size_t u = 0; u < kUnits; ++u) {
-      pass.slope[row][u] *= a * to_centre[u] + b * to_precision[u];
-      other[u] += pass.slope[row][u];
-      other[kUnits + u] += a * pass.level[row][u];
-      other[2 * kUnits + u] += b * pass.level[row][u];
+      pass.slope[row * kUnits + u] *= a * to_centre[u] + b * to_precision[u];
+      other[u] += pass.slope[row * kUnits + u];
+      other[kUnits + u] += a * pass.level[row * kUnits + u];
+      other[2 * kUnits + u] += b * pass.level[row * kUnits + u];
     }
   }
   other[3 * kUnits] = centre_bias;
@@ -114,7 +127,7 @@ KNOCKDAG_VECTORISED void backward(const float* __restrict x, std::size_t ninputs
       const float a = x[input * kBatch + row], b = x[input * kBatch + row + 1];
 #pragma GCC unroll 1
       for (std::size_t u = 0; u < kUnits; ++u) {
-        sum[u] += a * pass.slope[row][u] + b * pass.slope[row + 1][u];
+        sum[u] += a * pass.slope[row * kUnits + u] + b * pass.slope[(row + 1) * kUnits + u];
       }
     }
     std::copy(sum.begin(), sum.end(), gradient + input * kUnits);

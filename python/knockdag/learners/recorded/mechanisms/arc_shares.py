@@ -17,9 +17,9 @@ from knockdag.learners.recorded.mechanisms.evidence import CLEAR, Evidence
 _SELECTION = 1.7  # The search tries the luckiest candidates, which overstates their log odds.
 _SLIGHT_SHARES = np.linspace(0.005, 0.985, 99)[:, None]
 # The log odds that a clear association is an arc: a level, a slope on the log of its gain, and a
-# discount in a triangle, which a hidden cause of three nodes makes. In the last, nothing is hidden.
+# discount in a triangle of doubtful pairs. In the last line, nothing is hidden.
 _LINES = np.array([*itertools.product(range(-2, 6), [0, 0.5, 1], [0, -1, -2]), (7, 0, 0)])
-_SUFFICIENT = 0.92  # The prior chance of that.
+_SUFFICIENT = 0.8  # The prior chance of that.
 
 
 def arc_probabilities(
@@ -33,8 +33,9 @@ def arc_probabilities(
     )
     if not clear.any():
         return probability
+    triangle = _in_open_triangle(pairs, evidence)[clear]
     pairs, gain = list(itertools.compress(pairs, clear)), gain[clear]
-    shares = expit(_LINES @ [gain**0, np.log(gain / np.median(gain)), _in_triangle(pairs)])
+    shares = expit(_LINES @ [gain**0, np.log(gain / np.median(gain)), triangle])
     prior = np.exp(-np.abs(_LINES[:-1, 0] - 2) * 2)
     prior = np.append((1 - _SUFFICIENT) * prior / prior.sum(), _SUFFICIENT)
     # A pair that its target's experiment has refuted comes back the other way round, if no
@@ -44,8 +45,6 @@ def arc_probabilities(
     bayes = experiment[clear] + np.log((1 + opposite) / 2)
     entries = Counter(map(frozenset, pairs))  # A pair that was refuted both ways counts once.
     weights = np.array([1 / entries[frozenset(pair)] for pair in pairs])
-    # Between two untargeted nodes the search has turned each arc to where its checks pass.
-    weights *= targeted[source] + targeted[target] > 0
     probability[clear] = _averaged(shares, prior, association[clear], bayes, weights)
     return probability
 
@@ -64,9 +63,19 @@ def _averaged(
     return softmax(np.log(prior) + (weights * np.log(either)).sum(axis=1)) @ (arc / either)
 
 
-def _in_triangle(pairs: Sequence[tuple[int, int]]) -> np.ndarray:
-    neighbours = defaultdict(set)
-    for source, target in pairs:
-        neighbours[source].add(target)
-        neighbours[target].add(source)
-    return np.array([bool(neighbours[source] & neighbours[target]) for source, target in pairs])
+def _in_open_triangle(pairs: Sequence[tuple[int, int]], evidence: Sequence[Evidence]) -> np.ndarray:
+    """How far some third node goes with both ends of each pair, by arcs that no check bore out.
+
+    A hidden cause of three nodes makes such a triangle.
+    """
+    doubts: dict[int, dict[int, float]] = defaultdict(dict)
+    for (source, target), seen in zip(pairs, evidence, strict=True):
+        if seen.association > _SELECTION:
+            doubt = min(np.exp(-max(seen.experiment, 0)), doubts[source].get(target, 1))
+            doubts[source][target] = doubts[target][source] = doubt
+    return np.array(
+        [
+            max((doubt * doubts[j].get(k, 0) for k, doubt in doubts[i].items()), default=0)
+            for i, j in pairs
+        ]
+    )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -22,7 +22,7 @@ from knockdag.learners.recorded.mechanisms.family import (
     on_likely_parents,
     residual_gains,
 )
-from knockdag.learners.recorded.mechanisms.graded import fit_graded
+from knockdag.learners.recorded.mechanisms.graded import fit_graded, trends
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.variables import Variable
 
@@ -88,7 +88,12 @@ def refit(
     if len(parents) > 1 or not all_categories or (parents and ncategories > 2):
         counts = _counts(case, seen, ncategories).astype(np.float32)
         places = _places(inputs, codes[:, examples])
-        forms = _logits(inputs, places, counts, _start(parents, inputs, near))
+        free = _logit(inputs, places, counts, _start(parents, inputs, near))
+        logit = free[0]
+        forms: list[_Form] = [free]
+        along = trends(sample, parents)
+        if graded := fit_graded(places, counts, logit.weights, along, _INTERCEPT_VARIANCE):
+            forms.append((replace(logit, weights=graded.weights), *graded[1:]))
         fits, cases = fits + forms, cases + [case] * len(forms)
     best = int(np.argmax([fit[1] for fit in fits]))
     mechanism, score, chances, held_out = fits[best]
@@ -192,9 +197,9 @@ def _start(parents: Parents, inputs: tuple[Variable, ...], near: Fit | None) -> 
     return {term_of[p]: (block, variance) for p, block, variance in terms if p in term_of}
 
 
-def _logits(
+def _logit(
     inputs: tuple[Variable, ...], places: np.ndarray, counts: np.ndarray, start: _Terms
-) -> list[_Form]:
+) -> tuple[Logit, float, np.ndarray, np.ndarray]:
     """Laplace's approximation with a diagonal information, and MacKay's update of the priors."""
     ncategories, sizes = counts.shape[1], np.array([1, *(v.nplaces for v in inputs)])
     term = np.repeat(np.arange(len(sizes)), sizes)
@@ -224,10 +229,7 @@ def _logits(
     # Without a row, the log odds of its own category would be lower by its leverage.
     spread = (reach * chances**2).sum(axis=1, keepdims=True) + reach * (1 - 2 * chances)
     held_out = np.log(chances + 1e-30) - spread
-    forms: list[_Form] = [(Logit(inputs, weights, variances), float(score), chances, held_out)]
-    if graded := fit_graded(places, counts, weights, term, _INTERCEPT_VARIANCE):
-        forms.append((Logit(inputs, graded.weights, variances), *graded[1:]))
-    return forms
+    return Logit(inputs, weights, variances), float(score), chances, held_out
 
 
 def _mode(

@@ -1,20 +1,26 @@
 """Categories that are grades: the stereotype logit (Anderson, 1984).
 
 The log odds of category k are a_k + s_k * (the sum of the parents' effects). The scores s are
-fitted, so the order of the grades comes from the data, and their names do not matter.
+fitted, so the order of the grades comes from the data, and their names do not matter. A parent's
+effects are a trend along its own grades, plus departures from it; the size of each is estimated.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
+
+from knockdag.learners.recorded.mechanisms.family import Parents
+from knockdag.learners.recorded.mechanisms.paths import children_of
+from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _ONE_SCALE = 0.6  # The share of the free logit's effects that one scale must hold, to be tried.
 _MOST_STEPS = 10
-_RIGID = (
-    1e7  # The precision that holds the scores' length, which they could trade with the effects.
-)
+_RIGID = 1e7  # The precision that holds the scores' length, or they would trade it with effects.
 
 
 class Graded(NamedTuple):
@@ -24,10 +30,36 @@ class Graded(NamedTuple):
     held_out: np.ndarray  # The log of each chance, with a row of that category left out.
 
 
+def with_grades(sample: Sample, graph: Sequence[Parents]) -> Sample:
+    """Each node's categories get the scores that its neighbours predict best (optimal scaling)."""
+    grades = {}
+    for node, children in enumerate(children_of(graph)):
+        variable, neighbours = sample.variables[node], [*graph[node], *children]
+        if len(variable.levels) > 2 and neighbours:
+            across = np.hstack([sample.block(node) @ sample.block(n).T for n in neighbours])
+            axis = np.linalg.svd(across, full_matrices=False)[0][:, 0]
+            grades[node] = axis @ variable.features(np.arange(variable.nplaces))
+    return replace(sample, grades=grades)
+
+
+def trends(sample: Sample, parents: Parents) -> list[np.ndarray]:
+    """For each parent a column of scores, one for each of its places; or no column."""
+    found = []
+    for parent in parents:
+        variable = sample.variables[parent]
+        scores = sample.grades.get(parent, variable.knots)
+        found.append(scores[:, None] if len(scores) > 2 else np.empty((variable.nplaces, 0)))
+    return found
+
+
 def fit_graded(
-    places: np.ndarray, counts: np.ndarray, free: np.ndarray, term: np.ndarray, variance: float
+    places: np.ndarray,
+    counts: np.ndarray,
+    free: np.ndarray,
+    trends: Sequence[np.ndarray],
+    variance: float,
 ) -> Graded | None:
-    """`free` are the weights of the multinomial logit, and `term` the parent of each line of them.
+    """`free` are the weights of the multinomial logit, with a line for each place of each parent.
 
     `variance` is that of the intercepts' prior. Newton's steps take the effects and the grades in
     turn; the score is Laplace's approximation.
@@ -40,8 +72,14 @@ def fit_graded(
     left, strengths, right = np.linalg.svd(centred * np.sqrt(shares), full_matrices=False)
     if strengths[0] ** 2 <= _ONE_SCALE * strengths @ strengths:
         return None
-    design, term, counts = _design(places[:, 1:] - 1, len(free) - 1), term[1:] - 1, counts.T
+    # The effects of the places are `basis` times the departures and then the slopes of the trends.
+    along = block_diag(*trends)
+    basis = np.hstack([np.eye(len(along)), along])
+    term = np.repeat(range(len(trends) + along.shape[1]), [*map(len, trends), *[1] * along.shape[1]])
+    design, counts = _design(places[:, 1:] - 1, len(along)) @ basis, counts.T
     effects, grades = left[:, 0] * strengths[0], np.array([free[0], right[0] / np.sqrt(shares)])
+    slopes = effects @ along / np.square(along).sum(axis=0)
+    effects = np.append(effects - along @ slopes, slopes)
     variances = (np.bincount(term, effects**2) + 0.01) / np.bincount(term)
     centre = sizes @ design / sizes.sum()
     grades[0] += centre @ effects * grades[1]
@@ -59,8 +97,8 @@ def fit_graded(
         used, variances = variances, (np.bincount(term, effects**2) + 0.01) / (determined + 0.1)
 
         prior = np.diag(np.repeat([1 / variance, 1.0], ncategories))
-        along = np.append(np.zeros(ncategories), shares * grades[1])
-        prior += _RIGID * np.outer(along, along)
+        stretch = np.append(np.zeros(ncategories), shares * grades[1])
+        prior += _RIGID * np.outer(stretch, stretch)
         pull, curvature = _derivatives(grades, design @ effects, counts)
         pull[:ncategories] -= grades[0] / variance
         turn = np.linalg.solve(curvature + prior, pull)
@@ -76,7 +114,8 @@ def fit_graded(
     chances = np.exp(logs)
     leverage = np.einsum("ij,ij->i", design @ covariance, design)
     held_out = logs - leverage * (grades[1][:, None] - grades[1] @ chances) ** 2
-    weights = np.vstack([grades[0] - centre @ effects * grades[1], np.outer(effects, grades[1])])
+    intercepts = grades[0] - centre @ effects * grades[1]
+    weights = np.vstack([intercepts, np.outer(basis @ effects, grades[1])])
     return Graded(weights, float((counts * logs).sum() - penalty / 2), chances.T, held_out.T)
 
 

@@ -12,7 +12,8 @@ from knockdag.learners.priors import among
 from knockdag.learners.recorded.mechanisms import categorical, count, linear, smooth
 from knockdag.learners.recorded.mechanisms.arc_shares import arc_probabilities
 from knockdag.learners.recorded.mechanisms.family import PENALTY, Family
-from knockdag.learners.recorded.mechanisms.instruments import joint_log_bayes
+from knockdag.learners.recorded.mechanisms.graded import with_grades
+from knockdag.learners.recorded.mechanisms.instruments import joint_log_bayes, value_against_noise
 from knockdag.learners.recorded.mechanisms.model import Model
 from knockdag.learners.recorded.mechanisms.order import changes, starting_order
 from knockdag.learners.recorded.mechanisms.parents import Choice
@@ -22,7 +23,7 @@ from knockdag.learners.recorded.mechanisms.runs import (
     run_variance,
 )
 from knockdag.learners.recorded.mechanisms.sample import Sample
-from knockdag.learners.recorded.mechanisms.search import Search
+from knockdag.learners.recorded.mechanisms.search import SETTLED, Search
 
 FAMILIES: dict[str, Family] = {
     "linear": linear,
@@ -45,6 +46,7 @@ class MechanismGraph:
     chosen: np.ndarray  # The arcs of `model`, which form a DAG.
     probability: np.ndarray  # Of an arc one way or the other, if the pair is chosen.
     direction: np.ndarray  # The log odds that a chosen arc points this way, from its own fits.
+    margin: np.ndarray  # The same, against the best graph that was tried with the arc turned.
     pvalue: np.ndarray  # Of the gain in fit.
     statistic: np.ndarray  # The gain in the rows that set the source, in standard errors.
     effect: np.ndarray  # The average slope.
@@ -91,12 +93,13 @@ def fit_graph(
         forbidden |= causes
         sample = count.with_log_rates(sample, counts & ~forbidden.all(axis=1), causes)
     start = starting_order(sample, moved, known, forbidden, threads)
+    sample = with_grades(sample, start.likely)
     pool = ThreadPoolExecutor(threads)
     try:
         search = Search(sample, chosen, start, known, pool, advance)
         # An experiment on the count has left the category as it was.
         tested = (pair for pair in np.argwhere(causes).tolist() if len(sample.targeted[pair[0]]))
-        search.directions |= {(category, node): np.inf for node, category in tested}
+        search.directions |= {(category, node): SETTLED for node, category in tested}
         search.run()
         if steady is not None:
             nodes = np.flatnonzero(steady[sample.columns]).tolist()
@@ -185,9 +188,7 @@ def _summarised(search: Search) -> MechanismGraph:
     twice = among(target, source, np.column_stack([source, target]))
     probability = np.where(chosen, probability, probability.clip(max=np.where(twice, 0.25, 0.5)))
     probability[search.known[source, target]] = 1
-    direction = np.array(
-        [np.inf if search.settled(*pair) else search.directions.get(pair, 0.0) for pair in pairs]
-    )
+    direction, margin = np.array([search.direction(*pair) for pair in pairs]).reshape(-1, 2).T
     effect, stderr = np.full((2, len(pairs)), np.nan)
     quantity = np.array([not variable.categorical for variable in sample.variables])
     sloped = chosen & quantity[source] & quantity[target]
@@ -204,6 +205,7 @@ def _summarised(search: Search) -> MechanismGraph:
         chosen,
         probability,
         direction,
+        margin,
         np.exp(-(association + PENALTY).clip(0, 700)),
         statistic,
         effect,
@@ -221,10 +223,12 @@ def _probabilities(search: Search, pairs: list[tuple[int, int]]) -> np.ndarray:
     place, nodes = {pair: k for k, pair in enumerate(pairs)}, range(search.sample.nnodes)
     evidence = [search.choices[target].evidence[source] for source, target in pairs]
     checked = list(enumerate(search.each(search.instruments, nodes)))
-    for node, found in checked:
-        for source, log_bayes in joint_log_bayes(found).items():
-            old = evidence[at := place[source, node]]
-            evidence[at] = old._replace(experiment=old.experiment + log_bayes)
+    unsettled = [(source, node) for node in nodes for source in search.doubted(node)]
+    leads = search.each(lambda arc: _value_against_noise(search, *arc), unsettled)
+    for (source, node), lead in zip(unsettled, leads, strict=True):
+        own = (each.log_bayes for each in checked[node][1] if each.source == source)
+        old = evidence[at := place[source, node]]
+        evidence[at] = old._replace(experiment=old.experiment + joint_log_bayes([lead, *own]))
     targeted = np.array([len(rows) for rows in search.sample.targeted]) / search.sample.nrows
     probability, share = arc_probabilities(pairs, evidence, targeted), np.ones(len(pairs))
     for node, found in checked:
@@ -235,6 +239,14 @@ def _probabilities(search: Search, pairs: list[tuple[int, int]]) -> np.ndarray:
     for arc, chance in _run_effects(search).items():
         share[place[arc]] *= 1 - chance
     return probability * share
+
+
+def _value_against_noise(search: Search, source: int, node: int) -> float:
+    """A root is all noise, and that of a category or a count cannot be taken apart from it."""
+    if not search.graph[source] or search.families[source] not in (linear, smooth):
+        return 0.0
+    fit, source_fit = search.choices[node].fit, search.choices[source].fit
+    return value_against_noise(search.sample, node, search.families[node], fit, source, source_fit)
 
 
 def _slope_errors(search: Search, node: int) -> np.ndarray:

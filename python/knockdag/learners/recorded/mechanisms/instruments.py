@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from knockdag.learners.recorded.mechanisms.family import Parents
+from knockdag.learners.recorded.mechanisms.family import Family, Fit, Parents
 from knockdag.learners.recorded.mechanisms.regression import Regression
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _LACK_OF_FIT = 0.005  # The share of a gain that an additive fit may leave where there is none.
 _INVALID = 0.25  # How often a stand-in passes as a cause would: instruments can be confounded too.
+# Two fits of one node differ by chance: the lead of the one that was trained first, and the spread
+# that a nat of evidence takes, both in slacks.
+_HEAD_START, _SPREAD = 1.5, 3.0
+_MOST_LOG_BAYES = 4.0
 
 
 class Instrument(NamedTuple):
@@ -36,13 +41,30 @@ def _bayes_for_none(gain: float, expected: float) -> float:
     return float(np.sqrt(some / none) * np.exp(gain / some / 2 - gain / none / 2))
 
 
-def joint_log_bayes(found: Sequence[Instrument]) -> dict[int, float]:
-    """What all the instruments of one node say for the arc from each source."""
-    sums = {e.source: sum(o.log_bayes for o in found if o.source == e.source) for e in found}
-    return {
-        source: -float(np.logaddexp(np.log(1 - _INVALID) - total, np.log(_INVALID)))
-        for source, total in sums.items()
-    }
+def joint_log_bayes(each: Iterable[float]) -> float:
+    """What all the checks of one arc say for it."""
+    return -float(np.logaddexp(np.log(1 - _INVALID) - sum(each), np.log(_INVALID)))
+
+
+def value_against_noise(
+    sample: Sample, node: int, family: Family, fit: Fit, source: int, source_fit: Fit
+) -> float:
+    """The log Bayes factor for an arc, from a fit with the source's own noise in its place.
+
+    A cause acts through its whole value. A hidden cause that it shares with the node is only in its
+    noise, to which its parents add nothing of use (a control function; Hausman, 1978).
+    """
+    expected = source_fit.mechanism.mean(sample.codes[list(source_fit.parents)])
+    part = sample.part([*fit.parents, node], (sample.codes[source] - expected) * sample.usual(source))
+    target = len(fit.parents)
+    near = replace(fit, parents=tuple(range(target)))
+    others = tuple(k for k, parent in enumerate(fit.parents) if parent != source)
+    value, noise = (
+        family.refit(part, target, parents, near).score
+        for parents in (near.parents, (*others, target + 1))
+    )
+    lead = (value - noise - _HEAD_START * fit.slack) / (_SPREAD * (1 + fit.slack))
+    return float(np.clip(lead, -_MOST_LOG_BAYES, _MOST_LOG_BAYES))
 
 
 def share_of_triangles(graph: Sequence[Parents]) -> float:

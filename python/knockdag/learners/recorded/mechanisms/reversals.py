@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -21,11 +21,18 @@ _MISSHAPEN = 0.05  # Log-likelihood for each row.
 _CANCELLED = 0.2  # The share of a gain that is left, below which colliders are suspected.
 
 
+class Direction(NamedTuple):
+    """The log odds that an arc points the way it does."""
+
+    odds: float  # Against a graph that differs in directions alone.
+    margin: float  # Against the graph that was tried, which may need more arcs or fit worse.
+
+
 @dataclass(frozen=True, eq=False)
 class Reversal:
     choices: dict[int, Choice]
     gain: float  # In the score, beyond what two fits of one model may differ by.
-    odds: float  # The log odds of the present direction.
+    present: Direction
 
 
 def turnable(search: Search, node: int) -> list[Parents]:
@@ -102,11 +109,15 @@ def reversal(search: Search, sources: Parents, target: int) -> Reversal:
         turned = [search.selector(node).improve(new, allowed) for node, new, allowed in jobs]
         gain, change = compared()
     usual = np.all([sample.usual(node) for node in ends], axis=0)
-    odds = _odds(change[~usual], soft, 1.0)
-    if slack:  # Lines and tables fit alike in both directions, where nothing was set.
-        odds += _odds(change[usual], 0.0, 2 * slack)
+    odds = _odds(-change[~usual], -soft, 1.0)
+    if slack:
+        odds += _odds(-change[usual], 0.0, 2 * slack)
+        added = sum(len(new.fit.parents) for new in turned) - sum(len(graph[n]) for n in ends)
+        present = Direction(odds, odds + PENALTY * added)
+    else:  # Lines and tables are fitted exactly, and alike both ways where nothing was set.
+        present = Direction(odds, -gain)
     choices = dict(zip(ends, turned, strict=True))
-    return Reversal(choices, gain - 1 - slack / 2 if hopeful else -np.inf, -odds)
+    return Reversal(choices, gain - 1 - slack / 2 if hopeful else -np.inf, present)
 
 
 def _odds(changes: np.ndarray, extra: float, noise: float) -> float:

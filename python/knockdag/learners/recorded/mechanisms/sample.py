@@ -26,6 +26,8 @@ class Sample:
     excluded: tuple[np.ndarray, ...]  # Those, and the rows that lack its value.
     patched: bool  # Whether a node that has values lacks some, and is coded as 0 there.
     log_rates: Mapping[int, np.ndarray] = field(default_factory=dict)  # Behind the counts.
+    # For a node with three or more categories, a standard score for each, if they are taken as grades.
+    grades: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -95,6 +97,25 @@ class Sample:
             block = variable.features(codes[node])
             features[self.starts[node] : self.starts[node + 1]] = block - block.mean(1)[:, None]
         return replace(self, codes=codes, features=features)
+
+    def part(self, nodes: Sequence[int], quantity: np.ndarray) -> Sample:
+        """These nodes, numbered anew, and after them one more quantity that nothing targets."""
+        added, place = Variable.of(quantity, False), {node: k for k, node in enumerate(nodes)}
+        codes, none = added.code(quantity), np.empty(0, np.intp)
+        blocks = [*map(self.block, nodes), added.features(codes)]
+        return replace(
+            self,
+            columns=np.append(self.columns[nodes], -1),
+            variables=(*(self.variables[node] for node in nodes), added),
+            codes=np.vstack([self.codes[nodes], codes]),
+            features=np.vstack(blocks),
+            starts=np.cumsum([0, *map(len, blocks)]),
+            targets=tuple(frozenset(place[n] for n in own if n in place) for own in self.targets),
+            targeted=(*(self.targeted[node] for node in nodes), none),
+            excluded=(*(self.excluded[node] for node in nodes), none),
+            log_rates={place[n]: self.log_rates[n] for n in nodes if n in self.log_rates},
+            grades={place[n]: self.grades[n] for n in nodes if n in self.grades},
+        )
 
     def usual(self, node: int) -> np.ndarray:
         """A mask of the rows in which the node follows its own mechanism."""

@@ -16,13 +16,14 @@ from knockdag.learners.recorded.mechanisms.instruments import (
 from knockdag.learners.recorded.mechanisms.order import Start
 from knockdag.learners.recorded.mechanisms.parents import Choice, Selector
 from knockdag.learners.recorded.mechanisms.paths import children_of, reached
-from knockdag.learners.recorded.mechanisms.reversals import reversal, turnable
+from knockdag.learners.recorded.mechanisms.reversals import Direction, reversal, turnable
 from knockdag.learners.recorded.mechanisms.runs import run_effect_signs
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _MOST_ROUNDS = 5
 _LARGEST_GATE = 4
 FIRM = 3.0  # Log odds at which a direction is settled.
+SETTLED, _UNTRIED = Direction(np.inf, np.inf), Direction(0, np.inf)
 
 
 class Search:
@@ -41,7 +42,7 @@ class Search:
         self._pool, self._advance = pool, advance
         self.graph: list[Parents] = list(start.likely)
         self.choices: list[Choice] = []
-        self.directions: dict[tuple[int, int], float] = {}  # Log odds, of arcs tried both ways.
+        self.directions: dict[tuple[int, int], Direction] = {}  # Of arcs tried both ways.
         self.converged = False
         self._tried: set[tuple[tuple[int, Parents], ...]] = set()
         self._triangles = share_of_triangles(self.graph)
@@ -118,6 +119,11 @@ class Search:
         """Whether the arc is known, or an experiment on its source has shown its direction."""
         shown = self.choices[target].evidence[source].statistic > FIRM
         return bool(shown or self.known[source, target] or self.start.moved[source, target])
+
+    def direction(self, source: int, target: int) -> Direction:
+        if source in self.graph[target] and self.settled(source, target):
+            return SETTLED
+        return self.directions.get((source, target), _UNTRIED)
 
     def backward(self) -> np.ndarray:
         """The pairs that would close a loop, and whose source's experiment changed the target."""
@@ -209,14 +215,15 @@ class Search:
             self._tried.add(self._state(target, *sources))
             if found.gain > 0 and self.apply(found.choices):
                 touched |= {target, *sources}
-                self.directions.update({(target, source): -found.odds for source in sources})
+                turned = Direction(-found.present.odds, -found.present.margin)
+                self.directions.update({(target, source): turned for source in sources})
                 if len(sources) == 1:
                     self._tried.add(self._state(*sources, target))
                 continue
             for source in sources:
                 # An arc is no surer than the best of the graphs that turn it.
-                before = self.directions.get((source, target), np.inf) if sources[1:] else np.inf
-                self.directions[source, target] = min(found.odds, before)
+                before = self.directions.get((source, target), SETTLED) if sources[1:] else SETTLED
+                self.directions[source, target] = Direction(*map(min, found.present, before))
         return bool(touched)
 
     def _state(self, *nodes: int) -> tuple[tuple[int, Parents], ...]:

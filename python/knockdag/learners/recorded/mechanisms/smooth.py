@@ -80,7 +80,7 @@ def refit(sample: Sample, node: int, parents: Parents, near: Fit, thorough: bool
     weights = _carried(sample, near.parents, parents, _weights(near))
     # At zero, the weights of a new input would feel nothing of an effect that is even.
     new = np.flatnonzero(~np.isin(_owners(sample, parents), near.parents))
-    weights[new] = np.random.default_rng(0).normal(0, 0.2 * _pace(near) ** 2, (len(new), _UNITS))
+    weights[new] += np.random.default_rng(0).normal(0, 0.2 * _pace(near) ** 2, (len(new), _UNITS))
     weights = _trained(sample, node, parents, weights, (_SHORT[0], _SHORT[1] * _pace(near)))
     fit = _assessed(sample, node, parents, weights, near.slack)
     return _settled(sample, node, fit) if thorough else fit

@@ -78,7 +78,10 @@ def judge_mechanisms(
     arcs = np.flatnonzero(graph.chosen & (graph.probability > 0.5))
     source, target, direction = graph.source[arcs], graph.target[arcs], graph.direction[arcs]
     fixed = (direction > FIRM) | among(target, source, priors.forbidden) | ~taken[source]
-    turned = undirected_arcs(source, target, fixed) * special.expit(-direction.clip(0))
+    # Colliders direct the others, but only as firmly as the fits bear those colliders out.
+    margin = np.where(fixed, np.inf, graph.margin[arcs])
+    odds = np.where(undirected_arcs(source, target, fixed), direction, margin)
+    turned = special.expit(-odds.clip(0))
     doubtful = turned > _ABSENT
 
     ends = [
