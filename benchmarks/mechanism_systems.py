@@ -51,6 +51,15 @@ def sharp(rng: np.random.Generator, nparents: int) -> Draw:
     return lambda x: _standard(np.maximum(x @ inner, 0) @ outer) + noise * rng.normal(size=len(x))
 
 
+def exact(rng: np.random.Generator, nparents: int) -> Draw:
+    """Leaky rectifiers, with noise that is often smaller than what a network misses of them."""
+    inner, outer = rng.normal(size=(nparents, 10)), rng.normal(size=10)
+    noise = np.exp(rng.uniform(np.log(0.003), np.log(0.1)))
+    return lambda x: (
+        _standard(np.maximum(x @ inner, x @ inner / 4) @ outer) + noise * rng.normal(size=len(x))
+    )
+
+
 def heteroscedastic(rng: np.random.Generator, nparents: int) -> Draw:
     """One network gives the mean, and another the log of the noise's scale."""
     mean, spread = _surface(rng, nparents, 12, 0.6), _surface(rng, nparents, 6, 0.6)
@@ -111,7 +120,7 @@ def ordinal(rng: np.random.Generator, nparents: int, levels: int = 7) -> Draw:
 
 
 LEVELS = {table: 3, logit: 6, ordinal: 7}
-_QUANTITIES = neural, additive, sharp, heteroscedastic, linear, bounded, skewed
+_QUANTITIES = neural, additive, sharp, exact, heteroscedastic, linear, bounded, skewed
 KINDS = {kind.__name__: kind for kind in (*_QUANTITIES, *LEVELS)}
 
 
@@ -159,8 +168,9 @@ def simulate(
         else:
             data[own, node] = -2 if intervention == "knockout" else rng.normal(1, 1, own.sum())
     shuffle = rng.permutation(nnodes)
-    drifting = rng.random(len(arcs)) < 1 / 3
-    data += drift * (rng.normal(size=(nnodes + 1, len(arcs))) * drifting)[target]
+    if drift:
+        drifting = rng.random(len(arcs)) < 1 / 3
+        data += drift * (rng.normal(size=(nnodes + 1, len(arcs))) * drifting)[target]
     return Simulated(
         data[:, hidden + shuffle],
         np.append(np.argsort(shuffle), -1)[target],

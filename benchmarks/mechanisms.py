@@ -23,6 +23,7 @@ SYSTEMS = {
     "additive noise": functools.partial(simulate, "additive", 20, 60),
     "heteroscedastic": functools.partial(simulate, "heteroscedastic", 20, 60),
     "little noise": functools.partial(simulate, "sharp", 20, 60),
+    "almost no noise": functools.partial(simulate, "exact", 20, 80, controls=500, rows=450),
     "soft interventions": functools.partial(simulate, "additive", 20, 40, intervention="soft"),
     "half targeted": functools.partial(simulate, "neural", 20, 40, targeted=0.5),
     "hidden causes": functools.partial(

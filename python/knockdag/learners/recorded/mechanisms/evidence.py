@@ -16,7 +16,7 @@ _QUANTILES = ndtri((np.arange(24) + 0.5) / 24)
 _IF_ARC = np.exp(0.3 + 0.6 * _QUANTILES)
 _IF_STAND_IN = np.concatenate([-_IF_ARC[::2], 0.25 * _QUANTILES[::2]])
 _TAILS = 6.0
-_ARC_ODDS = 1.0  # The log odds that an association is an arc, while the search is under way.
+_ARC_ODDS = 2.5  # The log odds that an association is an arc, while the search is under way.
 _MASKED = (0.003, 0.05)  # How often a true arc fails the trial of its source, and of another route.
 CLEAR = 6.0
 

@@ -15,7 +15,7 @@ Parents = tuple[int, ...]
 PENALTY = 4.0  # The log of the prior odds against an arc.
 BIN_EDGES = np.arange(1, 20) / 20  # Quantiles of the noise, for `shape_gain`.
 _ENOUGH_ROWS = 20_000  # To see which nodes are worth a fit.
-_FEW_ROWS = 2000  # To see whether many values are tied.
+_FEW_ROWS = 2000  # To see the shape of a distribution.
 
 
 class Mechanism(Protocol):
@@ -115,7 +115,9 @@ def shape_gain(sample: Sample, node: int, errors: np.ndarray, edges: np.ndarray)
     Noise of the wrong shape favours the wrong direction: a uniform cause is fitted badly as a
     root, and well as a curve of its effect (Schultheiss and Buehlmann, 2023).
     """
-    usual, bins = sample.usual(node), np.searchsorted(edges, errors)
+    usual, bins = sample.usual(node), np.zeros(len(errors), np.uint8)
+    for edge in edges.tolist():  # Several times as fast as a binary search for each row.
+        bins += errors > edge
     counts = np.bincount(bins[usual], minlength=len(edges) + 1)
     # Tied values stay in one bin only for as long as the node has no parents.
     ties = np.unique(sample.codes[node, usual][:_FEW_ROWS], return_counts=True)[1]
@@ -134,5 +136,6 @@ def quantiles(errors: np.ndarray) -> np.ndarray:
     """Up to a thousand of them, evenly spaced: noise is drawn as it was seen."""
     if not len(errors):
         return np.zeros(1, np.float32)
-    count = min(len(errors), 1000)
-    return np.sort(errors)[((np.arange(count) + 0.5) * len(errors) / count).astype(np.intp)]
+    some, count = np.sort(errors[: 4 * _FEW_ROWS]), min(len(errors), 1000)
+    some = some[((np.arange(count) + 0.5) * len(some) / count).astype(np.intp)]
+    return some + (errors.mean() - some.mean())

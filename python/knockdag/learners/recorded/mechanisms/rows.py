@@ -12,7 +12,8 @@ from knockdag.learners.recorded.mechanisms.sample import mixed
 from knockdag.screen import Block, Screen
 from knockdag.screen.rows import dense_floats
 
-_KEY_COLUMNS, _ABUNDANT_COUNTS = 8, 200
+_KEY_QUANTITIES, _KEY_CATEGORIES = 8, 32  # Columns that are enough to tell rows apart.
+_ABUNDANT_COUNTS = 200
 
 
 def chosen_rows(screen: Screen, quotas: np.ndarray) -> np.ndarray:
@@ -21,16 +22,30 @@ def chosen_rows(screen: Screen, quotas: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero(np.append(quotas, 0)[groups] > 0)
     if (np.bincount(groups[rows], minlength=len(quotas)) <= quotas).all():
         return rows
-    by_name = sorted(range(len(screen.nodes)), key=lambda place: str(screen.nodes[place]))
-    keys = gathered_rows(screen, rows, functools.partial(_row_keys, by_name[:_KEY_COLUMNS]))
-    keys = mixed(keys + _rank_among_equals(mixed(keys + groups[rows].astype(np.uint64))))
+    keys = _row_keys(screen, rows)
+    keys = mixed(keys + _rank_among_equals(keys))
     rows = rows[np.argsort(keys, kind="stable")]
     return np.sort(rows[_rank_among_equals(groups[rows]) < quotas[groups[rows]]])
 
 
-def _row_keys(places: list[int], piece: Block) -> np.ndarray:
-    columns = np.arange(piece.values.shape[1])[piece.columns][places]
-    return mixed(dense_floats(piece.values[:, columns]).view(np.uint64)).sum(axis=1)
+def _row_keys(screen: Screen, rows: np.ndarray) -> np.ndarray:
+    """A hash of each row. A category is known by the rows that have it, and not by its name."""
+    nodes = sorted(screen.nodes, key=str)
+    quantities = [screen.index[n] for n in nodes if n not in screen.categories][:_KEY_QUANTITIES]
+    categories = [screen.index[n] for n in nodes if n in screen.categories][:_KEY_CATEGORIES]
+    values = gathered_rows(screen, rows, functools.partial(_columns, quantities + categories))
+    keys = mixed(values[:, : len(quantities)].view(np.uint64)).sum(axis=1)
+    keys = mixed(keys + screen.samples.groups[rows].astype(np.uint64))
+    for column in values.T[len(quantities) :]:
+        levels, level = np.unique(column, return_inverse=True)
+        names = np.zeros(len(levels), np.uint64)
+        np.add.at(names, level, keys)
+        keys = mixed(keys + names[level])
+    return keys
+
+
+def _columns(places: list[int], piece: Block) -> np.ndarray:
+    return dense_floats(piece.values[:, np.arange(piece.values.shape[1])[piece.columns][places]])
 
 
 def _rank_among_equals(keys: np.ndarray) -> np.ndarray:

@@ -27,7 +27,11 @@ from knockdag.learners.recorded.mechanisms.variables import Variable
 _UNITS = _core.NETWORK_UNITS
 _TAILS = 8.0  # Degrees of freedom.
 _DECAY = 20.0  # The precision of the weights' prior.
-_LONG, _SHORT = (2000, 0.025), (400, 0.012)  # Steps, and the first rate.
+_FIRST, _SHORT = (2000, 0.025), (400, 0.012)  # Steps, and the first rate.
+# The same for the stages of a thorough fit, each with the gain for a row that earns the next.
+_LONGER = ((800, 0.025, 0.004), (2000, 0.025, 0.05), (4000, 0.017, 0.05), (8000, 0.011, 0.0))
+_SPARE_ROWS = 4000  # With few rows, more training gains by fitting their noise.
+_CROWD = 4  # So many idle inputs can hide another.
 _GLANCE = 2000  # Rows that are enough to see which inputs a network leans on.
 _FELT = 0.02  # A loss, for each row, that shows it.
 _OPTIMISM = 5.0  # What an idle input gains by fitting noise.
@@ -64,16 +68,17 @@ promise = residual_gains
 
 def first(sample: Sample, node: int, likely: Parents, allowed: Parents) -> Fit:
     """Every allowed node is an input at first, since parents may act only together."""
-    weights, parents = _trained(sample, node, allowed, _random(sample, allowed, likely)), allowed
+    weights = _trained(sample, node, allowed, _random(sample, allowed, likely), _FIRST)
+    parents, needed = allowed, _leant_on(sample, node, allowed, weights)
     for _ in range(2):
-        needed = _leant_on(sample, node, parents, weights)
-        if needed == parents:
+        weights = _carried(sample, parents, needed, weights)
+        fit = _settled(sample, node, _assessed(sample, node, needed, weights, 0))
+        if len(parents) - len(needed) < _CROWD:
             break
-        weights = _trained(sample, node, needed, _carried(sample, parents, needed, weights))
-        parents, dropped = needed, len(parents) - len(needed)
-        if dropped < 4:
+        parents, weights = needed, _weights(fit)
+        if (needed := _leant_on(sample, node, parents, weights)) == parents:
             break
-    return _settled(sample, node, _assessed(sample, node, parents, weights, 0))
+    return fit
 
 
 def refit(sample: Sample, node: int, parents: Parents, near: Fit, thorough: bool = False) -> Fit:
@@ -95,18 +100,18 @@ def noise_gain(sample: Sample, node: int, fit: Fit) -> np.ndarray:
 
 def _settled(sample: Sample, node: int, fit: Fit) -> Fit:
     """Train for longer and longer while it pays."""
-    nrows, (steps, rate) = sample.nrows - len(sample.excluded[node]), _LONG
-    for _ in range(3):
+    nrows = sample.nrows - len(sample.excluded[node])
+    for steps, rate, enough in _LONGER:
         plan = steps, rate * np.sqrt(_pace(fit))
         weights = _trained(sample, node, fit.parents, _weights(fit), plan)
         longer = _assessed(sample, node, fit.parents, weights, 0)
         gain = longer.score - fit.score
         disagreement = min(float(np.square(longer.likelihood - fit.likelihood).sum()) / 2, nrows)
         fit = longer if gain > 0 else fit
-        if gain < 0.05 * nrows + 200:
+        if gain < enough * (nrows + _SPARE_ROWS):
             break
-        steps, rate = 2 * steps, rate / 1.5
-    return replace(fit, slack=float(np.dot(_SLACK, (1, nrows, disagreement))))
+    # Where little noise is left, much of it is lack of fit, which successive fits have in common.
+    return replace(fit, slack=float(np.dot(_SLACK, (1, nrows, disagreement / _pace(fit) ** 0.5))))
 
 
 def _weights(fit: Fit) -> np.ndarray:
@@ -166,7 +171,7 @@ def _trained(
     node: int,
     parents: Parents,
     weights: np.ndarray,
-    plan: tuple[int, float] = _LONG,
+    plan: tuple[int, float],
 ) -> np.ndarray:
     rows, lines = np.flatnonzero(sample.usual(node)), sample.plain_lines(parents)
     steps, decay = plan[0] if parents else _SHORT[0], _DECAY / max(len(rows), 1)
