@@ -13,6 +13,7 @@ from knockdag.learners.active import judge_screen
 from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.inference import infer
 from knockdag.learners.recorded.means import Means
+from knockdag.learners.recorded.mechanisms.levels import by_frequency
 from knockdag.learners.recorded.mechanisms.stage import OPTIONS, Option, fit_nonlinear, prepared
 from knockdag.learners.recorded.mechanisms.summary import discovery_with_mechanisms
 from knockdag.learners.recorded.mechanisms.verdicts import judge_mechanisms
@@ -142,7 +143,7 @@ def _fit(
         "choose fewer with variables=",
     )
     with progress_bar("Learning", "stages", 3, progress) as bar:
-        means = Means.of(estimate_shifts(screen, threads))
+        means = Means.of(estimate_shifts(by_frequency(screen), threads))
         bar.update()
         posterior = infer(means, priors, threads)
         tested = TestedArcs()
@@ -154,7 +155,9 @@ def _fit(
             required = priors._replace(known=np.vstack([priors.known, tested.ends]))
             posterior = infer(means, required, threads)
         bar.update()
-        nonlinear = fit_nonlinear(posterior, priors, mechanisms, threads, progress)
+        nonlinear = fit_nonlinear(
+            posterior, screen.categories, priors, mechanisms, threads, progress
+        )
         table, others = judge(posterior, priors, tested, alpha, threads)
         if nonlinear is None:
             found = discovery_of(screen, test, posterior, table, others)

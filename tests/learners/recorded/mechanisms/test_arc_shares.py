@@ -5,7 +5,7 @@ import pytest
 
 from knockdag.learners.recorded.mechanisms.arc_shares import arc_probabilities
 from knockdag.learners.recorded.mechanisms.evidence import Evidence
-from knockdag.learners.recorded.mechanisms.instruments import Instrument, joint_log_bayes
+from knockdag.learners.recorded.mechanisms.instruments import joint_log_bayes
 
 TARGETED = np.repeat([0.05, 0], 40)
 UNCHECKED = {"strong": ((40, 41), 3000), "weak": ((42, 43), 100), "into a target": ((44, 39), 3000)}
@@ -37,8 +37,16 @@ def test_few_pairs(evidence):
     assert found == pytest.approx([float(each.clear) for each in evidence], abs=1e-3)
 
 
+def test_a_triangle_is_doubted_unless_the_experiments_bear_out_its_other_sides():
+    def third_side(experiment):
+        pairs = [(0, 1), (1, 0), (2, 0), (2, 1), (3, 4), (4, 3), (5, 3), (5, 4), (6, 7), (8, 9)]
+        pairs += [(10, 40), (10, 41), (40, 41)]
+        factors = [-6] * 8 + [5, 5, experiment, experiment, 0]
+        return arc_probabilities(pairs, [Evidence(800, 100, 0, f) for f in factors], TARGETED)[-1]
+
+    assert third_side(-6) < third_side(5) - 0.2
+
+
 def test_instruments_can_refute_an_arc_but_not_prove_it():
-    found = joint_log_bayes(
-        [Instrument(k, source, (), 0, 0, 2.0 * source) for k in range(5) for source in (-1, 0, 1)]
-    )
-    assert found == pytest.approx({-1: -9.71, 0: 0, 1: 1.39}, abs=0.01)
+    found = [joint_log_bayes([each] * 5) for each in (-2, 0, 2)]
+    assert found == pytest.approx([-9.71, 0, 1.39], abs=0.01)

@@ -12,6 +12,7 @@ from knockdag.effects.numbered import whole_number_categories
 from knockdag.learners.recorded.mechanisms import categorical, count, smooth
 from knockdag.learners.recorded.mechanisms.choice import fair_share
 from knockdag.learners.recorded.mechanisms.family import chance_gain
+from knockdag.learners.recorded.mechanisms.graded import with_grades
 from knockdag.learners.recorded.mechanisms.instruments import instruments
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
@@ -150,3 +151,20 @@ def test_equally_common_categories_are_coded_alike_under_any_names():
         return Sample.of(values, regime, [[]], np.array([True, True, False])).codes
 
     assert np.array_equal(codes([0, 1, 2], slice(None)), codes([2, 1, 0], rng.permutation(120)))
+
+
+def test_a_weak_graded_parent_costs_one_degree_of_freedom():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 1500))
+    latent = np.column_stack([a, b, 0.2 * a + 0.2 * b, a, b]) + rng.normal(0, 0.7, (1500, 5))
+    names = rng.permutation(7)
+    values = names[np.digitize(latent, np.linspace(-1, 1, 6))].astype(float)
+    plain = Sample.of(values, np.zeros(1500, int), [[]], np.ones(5, bool))
+    node = np.argsort(plain.columns).tolist()
+    graph = dict.fromkeys(node, ()) | {node[3]: (node[0],), node[4]: (node[1],)}
+    graph[node[2]] = parents = tuple(sorted(node[:2]))
+    graded = with_grades(plain, [graph[k] for k in range(5)])
+    scores = graded.grades[node[0]][graded.variables[node[0]].code(names.astype(float)).astype(int)]
+    assert abs(np.corrcoef(scores, range(7))[0, 1]) > 0.95
+    without, along = (categorical.refit(s, node[2], parents).score for s in (plain, graded))
+    assert along > without + 5

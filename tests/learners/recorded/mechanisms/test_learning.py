@@ -10,6 +10,7 @@ import pytest
 
 import knockdag as kd
 from benchmarks.mechanism_systems import simulate
+from knockdag.learners.recorded.mechanisms import stage
 from knockdag.systems import workload
 
 RUN = {"threads": 1, "progress": False}
@@ -41,6 +42,19 @@ def test_graphs_are_recovered(kind, options):
 def test_the_shape_of_the_noise_turns_no_arc(kind, seed):
     case = simulate(kind, 6, 8, seed, controls=1000, rows=300, targeted=0.2)
     assert errors(kd.learn(case.data, case.targets, **RUN), case.truth) == 0
+
+
+@pytest.mark.parametrize("confounded", [True, False])
+def test_an_untargeted_sources_parents_tell_its_effect_from_a_hidden_cause(confounded):
+    rng = np.random.default_rng(0)
+    a, d, hidden, *noise = rng.normal(size=(5, 4000))
+    a[2000:3000] += 1.5
+    d[3000:] += 1.5
+    b = 0.5 * a**2 + hidden + 0.4 * noise[0]
+    c = 2 * np.tanh((hidden if confounded else b) - 0.5) + np.abs(d) + 0.5 * noise[1]
+    targets = [set()] * 2000 + [{"a"}] * 1000 + [{"d"}] * 1000
+    found = kd.learn(pd.DataFrame({"a": a, "b": b, "c": c, "d": d}), targets, **RUN)
+    assert found.arcs == {("a", "b"), ("d", "c")} | (set() if confounded else {("b", "c")})
 
 
 def test_offsets_between_runs_make_no_arcs():
@@ -184,6 +198,34 @@ def test_order_threads_and_names_of_categories_change_nothing():
         for found in (weather_found(), again)
     )
     pd.testing.assert_frame_equal(first, second, rtol=1e-4)
+
+
+def test_names_of_categories_choose_no_rows_and_reach_no_linear_node(monkeypatch):
+    monkeypatch.setattr(stage, "_MOST_ROWS", 1500)
+    case = simulate("linear", 7, 5, 1, controls=2200, rows=100)
+    table, grade = pd.DataFrame(case.data), np.digitize(case.data[:, 0], [-0.4, 0.6])
+    results = []
+    for names in ("xyz", "zxy"):
+        table[0] = np.take(list(names), grade)
+        results.append(kd.learn(table.copy(), case.targets, variables=list(table), **RUN))
+    first, second = results
+    assert "fitted to 1,500 of" in " ".join(first.notes)
+    pd.testing.assert_frame_equal(first.to_frame(all_pairs=True), second.to_frame(all_pairs=True))
+    pd.testing.assert_frame_equal(first.perturbations, second.perturbations)
+    assert list(second.predict({}).index[:3]) == ["0=x", "0=y", "0=z"]
+    assert second.predict({})["0=z"] == first.predict({})["0=x"]
+
+
+def test_a_target_that_is_set_to_its_middle_category_has_moved():
+    rng = np.random.default_rng(0)
+    level = np.repeat([0, 1, 2, 1], [330, 250, 320, 75])
+    table = pd.DataFrame({"a": np.take(list("xyz"), level), "b": rng.normal(level == 1)})
+    targets = [set()] * 900 + [{"a"}] * 75
+    found = kd.learn(table, targets, variables=["a", "b"], **RUN)
+    row = found.perturbations.set_index("target").loc["a"]
+    assert row.status == "works"
+    assert np.isnan(row.knockdown)
+    assert "a" not in found.unmoved
 
 
 def test_whole_numbers_are_categories_and_convert_to_a_discrete_dag():

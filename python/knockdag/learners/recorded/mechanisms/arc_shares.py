@@ -19,7 +19,7 @@ _SLIGHT_SHARES = np.linspace(0.005, 0.985, 99)[:, None]
 # The log odds that a clear association is an arc: a level, a slope on the log of its gain, and a
 # discount in a triangle of doubtful pairs. In the last line, nothing is hidden.
 _LINES = np.array([*itertools.product(range(-2, 6), [0, 0.5, 1], [0, -1, -2]), (7, 0, 0)])
-_SUFFICIENT = 0.8  # The prior chance of that.
+_SUFFICIENT = 0.92  # The prior chance of that.
 
 
 def arc_probabilities(

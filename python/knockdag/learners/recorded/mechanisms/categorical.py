@@ -91,8 +91,8 @@ def refit(
         free = _logit(inputs, places, counts, _start(parents, inputs, near))
         logit = free[0]
         forms: list[_Form] = [free]
-        along = trends(sample, parents)
-        if graded := fit_graded(places, counts, logit.weights, along, _INTERCEPT_VARIANCE):
+        own, along = sample.grades.get(node), trends(sample, parents)
+        if graded := fit_graded(places, counts, logit.weights, own, along, _INTERCEPT_VARIANCE):
             forms.append((replace(logit, weights=graded.weights), *graded[1:]))
         fits, cases = fits + forms, cases + [case] * len(forms)
     best = int(np.argmax([fit[1] for fit in fits]))

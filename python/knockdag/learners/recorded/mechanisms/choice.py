@@ -55,7 +55,7 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
         lines, usual = _without_shared_spread(lines, usual, members, group)
     place = np.cumsum(~categorical & ~shifts.is_count) - 1
     inside = np.isin(source, quantities) & np.isin(target, quantities)
-    gain = curvature(lines, usual, place[source[inside]], place[target[inside]])
+    gain = lack_of_fit(lines, usual, place[source[inside]], place[target[inside]])
     # A parent that only sets a node's spread leaves it without linear parents.
     alone = ~np.isin(quantities, target)
     gain[alone] += _unequal_spread(lines[alone], usual[alone], members)
@@ -155,7 +155,7 @@ def _goes_with(codes: np.ndarray, lines: np.ndarray) -> np.ndarray:
     return gain > chance_gain(max(len(members) - 1, 1), PENALTY + np.log(len(lines)))
 
 
-def curvature(
+def lack_of_fit(
     rows: np.ndarray, usual: np.ndarray, source: np.ndarray, target: np.ndarray
 ) -> np.ndarray:
     """What each node's regression on its parents lacks, as log-likelihood for each row.

@@ -87,12 +87,11 @@ def residual_gains(sample: Sample, node: int, fit: Fit, others: Sequence[int]) -
         gain = parts.sum() - chance_gain(score.size, PENALTY / 2)
         if sample.variables[node].categorical:  # Grades show an effect along one scale.
             gain = max(gain, parts.max() - np.sqrt(score.shape).sum() ** 2 / 2 - PENALTY / 2)
-            if other in sample.grades:  # And along the other's grades, with fewer degrees of freedom.
-                trend = sample.variables[other].features(np.arange(len(block) + 1))
-                trend = np.linalg.lstsq(trend.T, sample.grades[other])[0]
-                along = trend @ score
-                alone = along @ weights @ along / (trend @ own @ trend) / 2
-                gain = max(gain, alone - chance_gain(nlines, PENALTY / 2))
+            if other in sample.grades:  # And along those of the other.
+                features = sample.variables[other].features(np.arange(len(block) + 1))
+                trend = np.linalg.lstsq(features.T, sample.grades[other])[0]
+                along = (trend @ score) @ weights @ (trend @ score) / (trend @ own @ trend) / 2
+                gain = max(gain, along - chance_gain(nlines, PENALTY / 2))
         gains.append(gain)
     return np.array(gains)
 

@@ -18,7 +18,7 @@ from knockdag.learners.recorded.mechanisms.family import Parents
 from knockdag.learners.recorded.mechanisms.paths import children_of
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
-_ONE_SCALE = 0.6  # The share of the free logit's effects that one scale must hold, to be tried.
+_ONE_SCALE = 0.6  # The share of a node's associations that one scale must hold, to be tried.
 _MOST_STEPS = 10
 _RIGID = 1e7  # The precision that holds the scores' length, or they would trade it with effects.
 
@@ -31,14 +31,20 @@ class Graded(NamedTuple):
 
 
 def with_grades(sample: Sample, graph: Sequence[Parents]) -> Sample:
-    """Each node's categories get the scores that its neighbours predict best (optimal scaling)."""
+    """Categories get the scores that their neighbours predict best, if one scale is enough."""
     grades = {}
     for node, children in enumerate(children_of(graph)):
         variable, neighbours = sample.variables[node], [*graph[node], *children]
         if len(variable.levels) > 2 and neighbours:
             across = np.hstack([sample.block(node) @ sample.block(n).T for n in neighbours])
-            axis = np.linalg.svd(across, full_matrices=False)[0][:, 0]
-            grades[node] = axis @ variable.features(np.arange(variable.nplaces))
+            axes, strengths, _ = np.linalg.svd(across / np.sqrt(sample.nrows), full_matrices=False)
+            # These are chi-squares, less their degrees of freedom.
+            first, whole = (
+                strengths[0] ** 2 - sum(across.shape),
+                strengths @ strengths - across.size,
+            )
+            if first > _ONE_SCALE * whole:
+                grades[node] = axes[:, 0] @ variable.features(np.arange(variable.nplaces))
     return replace(sample, grades=grades)
 
 
@@ -56,28 +62,33 @@ def fit_graded(
     places: np.ndarray,
     counts: np.ndarray,
     free: np.ndarray,
+    scores: np.ndarray | None,
     trends: Sequence[np.ndarray],
     variance: float,
 ) -> Graded | None:
     """`free` are the weights of the multinomial logit, with a line for each place of each parent.
 
-    `variance` is that of the intercepts' prior. Newton's steps take the effects and the grades in
-    turn; the score is Laplace's approximation.
+    `scores` are the node's grades, if it has any yet, and `variance` is that of the intercepts'
+    prior. Newton's steps take the effects and the grades in turn; the score is Laplace's.
     """
     ncategories, sizes = counts.shape[1], counts.sum(axis=1, dtype=float)
     if ncategories < 3 or not sizes.any():
         return None
     shares = (counts.sum(axis=0) + 0.5) / (sizes.sum() + ncategories / 2)
     centred = free[1:] - (free[1:] @ shares)[:, None]
-    left, strengths, right = np.linalg.svd(centred * np.sqrt(shares), full_matrices=False)
-    if strengths[0] ** 2 <= _ONE_SCALE * strengths @ strengths:
-        return None
+    if scores is None:
+        _, strengths, axes = np.linalg.svd(centred * np.sqrt(shares), full_matrices=False)
+        if strengths[0] ** 2 <= _ONE_SCALE * strengths @ strengths:
+            return None
+        scores = axes[0] / np.sqrt(shares)
     # The effects of the places are `basis` times the departures and then the slopes of the trends.
     along = block_diag(*trends)
     basis = np.hstack([np.eye(len(along)), along])
-    term = np.repeat(range(len(trends) + along.shape[1]), [*map(len, trends), *[1] * along.shape[1]])
+    term = np.repeat(
+        range(len(trends) + along.shape[1]), [*map(len, trends), *[1] * along.shape[1]]
+    )
     design, counts = _design(places[:, 1:] - 1, len(along)) @ basis, counts.T
-    effects, grades = left[:, 0] * strengths[0], np.array([free[0], right[0] / np.sqrt(shares)])
+    effects, grades = centred @ (shares * scores), np.array([free[0], scores])
     slopes = effects @ along / np.square(along).sum(axis=0)
     effects = np.append(effects - along @ slopes, slopes)
     variances = (np.bincount(term, effects**2) + 0.01) / np.bincount(term)
@@ -99,9 +110,9 @@ def fit_graded(
         prior = np.diag(np.repeat([1 / variance, 1.0], ncategories))
         stretch = np.append(np.zeros(ncategories), shares * grades[1])
         prior += _RIGID * np.outer(stretch, stretch)
-        pull, curvature = _derivatives(grades, design @ effects, counts)
+        pull, information = _derivatives(grades, design @ effects, counts)
         pull[:ncategories] -= grades[0] / variance
-        turn = np.linalg.solve(curvature + prior, pull)
+        turn = np.linalg.solve(information + prior, pull)
         grades += _short(turn, 1).reshape(2, -1)
         grades[1] -= shares @ grades[1]
         grades[1] /= np.sqrt(shares @ grades[1] ** 2)
@@ -110,7 +121,7 @@ def fit_graded(
     logs = _logs(grades, design @ effects)
     penalty = effects**2 @ (1 / used[term]) + grades[0] @ grades[0] / variance + ncategories - 2
     penalty += np.log(used[term]).sum() - np.linalg.slogdet(covariance)[1]
-    penalty += np.linalg.slogdet(curvature + prior)[1] - np.linalg.slogdet(prior)[1]
+    penalty += np.linalg.slogdet(information + prior)[1] - np.linalg.slogdet(prior)[1]
     chances = np.exp(logs)
     leverage = np.einsum("ij,ij->i", design @ covariance, design)
     held_out = logs - leverage * (grades[1][:, None] - grades[1] @ chances) ** 2

@@ -55,7 +55,9 @@ def value_against_noise(
     noise, to which its parents add nothing of use (a control function; Hausman, 1978).
     """
     expected = source_fit.mechanism.mean(sample.codes[list(source_fit.parents)])
-    part = sample.part([*fit.parents, node], (sample.codes[source] - expected) * sample.usual(source))
+    part = sample.part(
+        [*fit.parents, node], (sample.codes[source] - expected) * sample.usual(source)
+    )
     target = len(fit.parents)
     near = replace(fit, parents=tuple(range(target)))
     others = tuple(k for k, parent in enumerate(fit.parents) if parent != source)

@@ -67,10 +67,14 @@ def changes(sample: Sample) -> np.ndarray:
         nbins, usual = variable.nplaces, sample.usual(node)
         counts = np.bincount((group * nbins + bins)[usual], minlength=(nnodes + 2) * nbins)
         counts = counts.reshape(-1, nbins)
-        own, control = counts[:nnodes], counts[-1]
-        gain = _fitted(own) + _fitted(control) - _fitted(own + control)
-        moved[:, node] = (gain - chance_gain(nbins - 1, PENALTY + np.log(nnodes))).clip(0)
+        moved[:, node] = histogram_gain(counts[:nnodes], counts[-1], PENALTY + np.log(nnodes))
     return moved
+
+
+def histogram_gain(counts: np.ndarray, control: np.ndarray, penalty: float) -> np.ndarray:
+    """What each line of counts gains beyond chance, if it need not be like the control."""
+    gain = _fitted(counts) + _fitted(control) - _fitted(counts + control)
+    return (gain - chance_gain(len(control) - 1, penalty)).clip(0)
 
 
 def _fitted(counts: np.ndarray) -> np.ndarray:

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from knockdag.learners.recorded.mechanisms.search import Search
 
 _MISSHAPEN = 0.05  # Log-likelihood for each row.
-_CANCELLED = 0.2  # The share of a gain that is left, below which colliders are suspected.
+_CANCELLED = 0.2  # The share of a gain that is left, below which the sources look like colliders.
 
 
 class Direction(NamedTuple):
-    """The log odds that an arc points the way it does."""
+    """Log odds that an arc points the way it does."""
 
     odds: float  # Against a graph that differs in directions alone.
-    margin: float  # Against the graph that was tried, which may need more arcs or fit worse.
+    margin: float  # Between this graph and the one that was tried, colliders and all.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +48,8 @@ def turnable(search: Search, node: int) -> list[Parents]:
         weaker = (n for n in above if evidence[n].gain < evidence[source].gain / 4)
         sets.append({source, *(n for n in weaker if source in above[n])})
     if len(doubted) > 1:
-        suspects = (each for each in search.instruments(node) if each.left < _CANCELLED)
-        colliders = {source for each in suspects for source in each.colliders}
+        cancelling = (each for each in search.instruments(node) if each.left < _CANCELLED)
+        colliders = {source for each in cancelling for source in each.colliders}
         colliders |= {n for n in doubted if colliders & above[n]}
         sets += [colliders] * (len(colliders) > 1 and colliders not in sets)
         if len(doubted) == len(above) and set(doubted) not in sets and _is_misshapen(search, node):
@@ -110,12 +110,10 @@ def reversal(search: Search, sources: Parents, target: int) -> Reversal:
         gain, change = compared()
     usual = np.all([sample.usual(node) for node in ends], axis=0)
     odds = _odds(-change[~usual], -soft, 1.0)
-    if slack:
+    if slack:  # Lines and tables fit alike in both directions, where nothing was set.
         odds += _odds(-change[usual], 0.0, 2 * slack)
-        added = sum(len(new.fit.parents) for new in turned) - sum(len(graph[n]) for n in ends)
-        present = Direction(odds, odds + PENALTY * added)
-    else:  # Lines and tables are fitted exactly, and alike both ways where nothing was set.
-        present = Direction(odds, -gain)
+    # Only their scores are exact enough to weigh a collider.
+    present = Direction(odds, np.inf if slack else abs(gain))
     choices = dict(zip(ends, turned, strict=True))
     return Reversal(choices, gain - 1 - slack / 2 if hopeful else -np.inf, present)
 

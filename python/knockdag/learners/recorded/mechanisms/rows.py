@@ -54,6 +54,12 @@ def _rank_among_equals(keys: np.ndarray) -> np.ndarray:
     return ranks
 
 
+def has_siblings(shifts: Shifts) -> np.ndarray:
+    """A mask of the guides that share their regime with others."""
+    regime = shifts.fit.layout.regime_of_unit
+    return np.bincount(regime)[regime] > 1
+
+
 def adjusted(shifts: Shifts, rows: np.ndarray) -> np.ndarray:
     """The values on the scale of the analysis, without batches and covariates."""
     screen, model = shifts.fit.screen, shifts.fit.model

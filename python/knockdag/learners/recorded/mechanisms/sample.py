@@ -26,8 +26,7 @@ class Sample:
     excluded: tuple[np.ndarray, ...]  # Those, and the rows that lack its value.
     patched: bool  # Whether a node that has values lacks some, and is coded as 0 there.
     log_rates: Mapping[int, np.ndarray] = field(default_factory=dict)  # Behind the counts.
-    # For a node with three or more categories, a standard score for each, if they are taken as grades.
-    grades: Mapping[int, np.ndarray] = field(default_factory=dict)
+    grades: Mapping[int, np.ndarray] = field(default_factory=dict)  # A score for each category.
 
     @classmethod
     def of(

@@ -215,7 +215,7 @@ class Search:
             self._tried.add(self._state(target, *sources))
             if found.gain > 0 and self.apply(found.choices):
                 touched |= {target, *sources}
-                turned = Direction(-found.present.odds, -found.present.margin)
+                turned = found.present._replace(odds=-found.present.odds)
                 self.directions.update({(target, source): turned for source in sources})
                 if len(sources) == 1:
                     self._tried.add(self._state(*sources, target))

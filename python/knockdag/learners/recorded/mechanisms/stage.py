@@ -16,10 +16,12 @@ from knockdag.learners.recorded.mechanisms.choice import (
     with_unordered_causes,
 )
 from knockdag.learners.recorded.mechanisms.graph import FAMILIES, MechanismGraph, fit_graph
+from knockdag.learners.recorded.mechanisms.levels import Categories, recode
 from knockdag.learners.recorded.mechanisms.predictions import FittedMechanisms
 from knockdag.learners.recorded.mechanisms.rows import (
     adjusted,
     chosen_rows,
+    has_siblings,
     with_equal_depth,
 )
 from knockdag.learners.recorded.mechanisms.sample import Sample
@@ -76,9 +78,14 @@ def prepared(screen: Screen, option: Option) -> Screen:
 
 
 def fit_nonlinear(
-    posterior: Posterior, priors: Priors, option: Option, threads: int, progress: bool | None
+    posterior: Posterior,
+    categories: Categories,
+    priors: Priors,
+    option: Option,
+    threads: int,
+    progress: bool | None,
 ) -> Nonlinear | None:
-    """None if every node stays linear."""
+    """None if every node stays linear. `categories` are in the order that results give them."""
     means, shifts = posterior.means, posterior.means.shifts
     if option == "linear" or shifts.fit.model is None:
         return None
@@ -91,7 +98,7 @@ def fit_nonlinear(
 
     categorical = np.ones(nnodes, bool)  # A target that was not measured is on or off.
     categorical[: means.nmeasured] = [node in screen.categories for node in screen.nodes]
-    sample, nrows = _sample(posterior, categorical)
+    sample, nrows = _sample(posterior, categories, categorical)
     optional = option == "auto" and not screen.categories
     if optional and (sample.nrows < FEWEST_ROWS or sample.patched):
         return None
@@ -128,9 +135,7 @@ def fit_nonlinear(
         )
     if graph is None:
         return None
-    mechanisms = FittedMechanisms.of(
-        graph, sample, means.index, screen.categories, shifts.is_logged
-    )
+    mechanisms = FittedMechanisms.of(graph, sample, means.index, categories, shifts.is_logged)
     ends = np.column_stack([arcs.source, arcs.target])
     kept = among(
         arcs.source, arcs.target, np.column_stack([graph.source, graph.target])[graph.chosen]
@@ -139,7 +144,9 @@ def fit_nonlinear(
     return Nonlinear(taken, graph, mechanisms, notes, counts, ends[~kept])
 
 
-def _sample(posterior: Posterior, categorical: np.ndarray) -> tuple[Sample, int]:
+def _sample(
+    posterior: Posterior, categories: Categories, categorical: np.ndarray
+) -> tuple[Sample, int]:
     """The rows to fit, and how many there are in all."""
     shifts, place = posterior.means.shifts, posterior.means.index
     screen, nnodes = shifts.fit.screen, len(place)
@@ -152,7 +159,7 @@ def _sample(posterior: Posterior, categorical: np.ndarray) -> tuple[Sample, int]
         f"fitting the mechanisms of {nnodes:,} nodes",
         'choose fewer with variables=, or pass mechanisms="linear"',
     )
-    values = with_equal_depth(shifts, adjusted(shifts, rows))
+    values = recode(with_equal_depth(shifts, adjusted(shifts, rows)), screen, categories)
     # A gap in a parent would look like noise in its children; such rows are best left out.
     gaps = np.isnan(values)
     whole = ~gaps[:, gaps.mean(axis=0) < 0.5].any(axis=1)
@@ -169,15 +176,10 @@ def _sample(posterior: Posterior, categorical: np.ndarray) -> tuple[Sample, int]
     return Sample.of(values, regime, targets, categorical), int(sizes.sum())
 
 
-def has_siblings(posterior: Posterior, units: np.ndarray) -> np.ndarray:
-    regime = posterior.means.shifts.fit.layout.regime_of_unit
-    return np.bincount(regime)[regime[units]] > 1
-
-
 def _off_targets(posterior: Posterior) -> dict[int, list[int]]:
     """The nodes that a guide hit and its siblings did not. A lone guide's may be a missed curve."""
     hits = posterior.off_targets
-    hits = hits.take((hits.log_odds > 0) & has_siblings(posterior, hits.source))
+    hits = hits.take((hits.log_odds > 0) & has_siblings(posterior.means.shifts)[hits.source])
     return {unit: hits.target[hits.source == unit].tolist() for unit in np.unique(hits.source)}
 
 

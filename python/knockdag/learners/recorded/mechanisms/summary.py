@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from knockdag.changes import ChangeTest
-from knockdag.learners.recorded.mechanisms.stage import Nonlinear, has_siblings
+from knockdag.learners.recorded.mechanisms.levels import with_histograms
+from knockdag.learners.recorded.mechanisms.rows import has_siblings
+from knockdag.learners.recorded.mechanisms.stage import Nonlinear
 from knockdag.learners.recorded.posterior import Posterior
 from knockdag.learners.recorded.summary import discovery_of
 from knockdag.learners.recorded.verdicts import UnlistedPairs
@@ -30,14 +32,19 @@ def discovery_with_mechanisms(
     from_program = (pairs.source >= len(taken)) & taken[pairs.target]
     posterior = replace(
         posterior,
-        off_targets=hits.take(~taken[hits.target] | has_siblings(posterior, hits.source)),
+        off_targets=hits.take(
+            ~taken[hits.target] | has_siblings(posterior.means.shifts)[hits.source]
+        ),
         pairs=pairs._replace(log_odds=np.where(from_program, -np.inf, pairs.log_odds)),
     )
     found = discovery_of(screen, test, posterior, table, linear_others)
     names = {node for node, is_taken in zip(found.nodes, taken, strict=True) if is_taken}
     mostly = 2 * len(names) > len(screen.nodes)
+    perturbations = with_histograms(found.perturbations, posterior)
     return replace(
         found,
+        perturbations=perturbations,
+        unmoved=found.unmoved - set(perturbations.target[perturbations.status == "works"]),
         other_pairs=others,
         confounded=frozenset(pair for pair in found.confounded if not pair & names),
         notes=(*fitted.notes, *(posterior.means.shifts.notes if mostly else found.notes)),
