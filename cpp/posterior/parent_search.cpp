@@ -34,6 +34,10 @@ void ParentSearch::run(std::vector<Candidate>& candidates, const Slab& slab,
   for (std::size_t index = 0; index < candidates.size(); ++index) {
     if (candidates[index].chosen) parents_.push_back(index);
   }
+  // They are reviewed in turn, and the order of the columns must not decide whose turn is first.
+  std::stable_sort(parents_.begin(), parents_.end(), [&](std::size_t a, std::size_t b) {
+    return std::abs(at(a).slope.mean) < std::abs(at(b).slope.mean);
+  });
   for (int round = 1; round <= kMostRounds; ++round) {
     fit(kNone);
     screen(admit);

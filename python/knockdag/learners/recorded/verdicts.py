@@ -130,7 +130,9 @@ def judge(
         ],
         Status.UNRESOLVED: [(own_edge & ~shown, Evidence.UNCHECKED), (True, Evidence.DOUBTFUL)],
     }
-    # The fit's slope for such a pair is not the number that rules it out.
+    # An edge's slope is not the number that rules its pair out, and for some pairs there is none.
+    by_means = from_means(pairs.score, pairs.information)
+    estimates = Estimates(*map(np.where, [status == Status.ABSENT] * 3, by_means, estimates))
     estimates = estimates._replace(slope=np.where(refuted | turned, np.nan, estimates.slope))
     table = _table(
         Scales.of(posterior),
