@@ -16,7 +16,8 @@ constexpr std::int64_t kFewestRows = 12;
 constexpr double kFewestInCell = 5;
 constexpr std::size_t kLanes = 64;
 constexpr std::size_t kRowsInAByte = 255;
-constexpr std::size_t kMostCompared = 16;  // With more cells, it is quicker to index than compare.
+// Comparing many codes at once beats indexing by each, for a few cells and enough nodes.
+constexpr std::size_t kMostCompared = 16, kNodesPerCell = 16;
 
 // The cells of a few neighbouring nodes, without a branch: a value's cell is the last one, less the
 // `drop` of every range that holds the value. The ranges are marks x lanes.
@@ -88,7 +89,7 @@ KNOCKDAG_VECTORISED void add_matches(const std::uint8_t* __restrict codes, std::
 // Adds these rows of a table of codes to `counts`, which is cells x nodes. Other codes are missing.
 void count_cells(const std::uint8_t* codes, std::size_t nodes, std::size_t ncells,
                  const std::vector<std::int64_t>& rows, std::int64_t* counts) {
-  if (ncells > kMostCompared) {
+  if (ncells > std::min(kMostCompared, nodes / kNodesPerCell)) {
     for (const std::int64_t row : rows) {
       for (std::size_t node = 0; node < nodes; ++node) {
         if (const std::size_t cell = codes[row * nodes + node]; cell < ncells) {

@@ -86,7 +86,7 @@ def augmented(
         method="augmented",
         nodes=joint.nodes,
         pairs=verdicts.table(),
-        other_pairs=tests,
+        other_pairs=verdicts.other_pairs,
         feedback=feedback,
         confounded=frozenset(
             frozenset(joint.nodes[node] for node in pair)

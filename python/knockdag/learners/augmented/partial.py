@@ -48,6 +48,9 @@ class PartialTests:
     critical: float
     exact: bool
     independent_design: bool
+    refuted: np.ndarray | bool = (
+        False  # The significant pairs that a regression showed to be no arcs.
+    )
 
     def statistic(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         pair = source, target
@@ -69,13 +72,12 @@ class PartialTests:
         dependent anyway.
         """
         of_indicator, of_node = abs(self.with_indicator) * self.indicated, abs(self.with_node)
-        found = of_indicator > self.critical
+        counted = np.where(self.refuted, 0, of_indicator)
+        found = counted > self.critical
         arcs = sparse.csr_array(found)
         telling = ~((arcs @ arcs.T + arcs.T).toarray() & self.indicated)
         stderr = np.outer(self.source_scale, self.target_scale) / np.sqrt(self.df)
-        by_indicator = Absence.fitted(of_indicator, stderr, self.critical).holds(
-            of_indicator, stderr
-        )
+        by_indicator = Absence.fitted(counted, stderr, self.critical).holds(of_indicator, stderr)
         stderr = np.full(found.shape, 1 / np.sqrt(self.df))
         by_node = Absence.fitted(of_node * telling, stderr, self.critical).holds(of_node, stderr)
         return (by_indicator & self.indicated | by_node & telling) & (of_indicator < DOUBT_Z)

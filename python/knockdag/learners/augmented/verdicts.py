@@ -35,14 +35,15 @@ class Verdicts:
         if not tests.indicated.all():
             self._settle_others()
         self._flag_unexplained()
+        self.other_pairs = replace(tests, refuted=self.evidence == partial.BY_REGRESSION)
 
     def table(self) -> PairTable:
         # A candidate that was not dependent to begin with is judged as any other pair is.
         unrefuted = (self.evidence == partial.BY_INDEPENDENCE) & ~self._dependent
         pair = np.nonzero((self.evidence >= 0) & ~(unrefuted & (self.status == Status.ABSENT)))
-        table, selected = self._tests.table(*pair), self.selected[pair]
+        table, selected = self.other_pairs.table(*pair), self.selected[pair]
         effect, margin = self._effect[pair], self._margin[pair]
-        tests, status = self._tests, self.status[pair]
+        tests, status = self.other_pairs, self.status[pair]
         chance = tests.groups.probability(np.maximum(tests.statistic(*pair), tests.critical))
         # The opposite arc or a hidden cause may be behind the dependence; each halves the chance.
         chance *= np.where(status == Status.INFERRED, 1, np.where(selected, 0.5, 0.25))
