@@ -19,7 +19,7 @@ if(NOT MSVC)
   # Without contraction a sum rounds the same way in every vector width, and so on every machine.
   target_compile_options(_core PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
   # GCC will not vectorise a loop with a choice in it if it must preserve floating-point traps.
-  set_source_files_properties(cpp/mechanisms/network.cpp cpp/screen/moments.cpp cpp/search/local_score.cpp cpp/effects/fold_change.cpp cpp/effects/noise.cpp cpp/effects/residuals.cpp cpp/effects/survey.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+  set_source_files_properties(cpp/mechanisms/network.cpp cpp/screen/moments.cpp cpp/search/local_score.cpp cpp/posterior/means_model.cpp cpp/effects/fold_change.cpp cpp/effects/noise.cpp cpp/effects/residuals.cpp cpp/effects/survey.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 endif()
 if(KNOCKDAG_SANITIZE)
   target_compile_options(_core PRIVATE -fsanitize=${KNOCKDAG_SANITIZE} -fno-sanitize-recover=all

@@ -22,6 +22,7 @@ struct Likelihood {
   double score = 0, information = 0;
 
   double best_case() const { return score * score / (2 * information + 1e-300); }
+  bool may_gain(double least) const { return score * score > least * (2 * information + 1e-300); }
 
   // What is left for x if the data show it plus a normal term with this variance.
   Likelihood blurred(double variance) const {

@@ -1,8 +1,13 @@
 #include "posterior/means_model.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <string_view>
 #include <utility>
+
+#include "search/vectors.hpp"
+#include "support/dispatch.hpp"
 
 namespace knockdag {
 namespace {
@@ -17,6 +22,57 @@ constexpr double kStartVariance = 1e-4;
 void add_column(std::vector<double>& to, double factor, const Column& column) {
   for (std::size_t at = 0; at < column.units.size(); ++at) {
     to[column.units[at]] += factor * column.values[at];
+  }
+}
+
+// One unit's part in a step of restricted maximum likelihood, for a variance with this slope.
+inline Likelihood variance_step(double weight, double residual, double free, double slope) {
+  const double square = residual * residual * weight / free;
+  const double excess = (square < kMostSquare ? square : kMostSquare) * (1 / kMeanCappedSquare) - 1;
+  const double share = free * weight * slope;
+  const bool counts = (weight > 0) & (free > 0.01);
+  return {counts ? share * excess / 2 : 0.0, counts ? share * share / 2 : 0.0};
+}
+
+KNOCKDAG_VECTORISED Likelihood variance_steps(const NodeRegression::Unreached units, double slope) {
+  constexpr std::size_t kLanes = 8;
+  std::array<double, kLanes> score{}, information{};
+  const auto add = [&](std::size_t unit, std::size_t lane) {
+    const double weight = units.weight[unit] * (units.row[unit] == 0 ? 1.0 : 0.0);
+    const Likelihood step = variance_step(weight, units.left[unit] - units.intercept,
+                                          1 - weight * units.intercept_variance, slope);
+    score[lane] += step.score;
+    information[lane] += step.information;
+  };
+  std::size_t first = 0;
+  for (; first + kLanes <= units.nunits; first += kLanes) {
+#pragma GCC unroll 1
+    for (std::size_t lane = 0; lane < kLanes; ++lane) add(first + lane, lane);
+  }
+  for (; first < units.nunits; ++first) add(first, first % kLanes);
+  return {sum(score), sum(information)};
+}
+
+// Marks the units that a term reaches or that may be outliers. Any other is no parent's rival, and
+// is marked only if its own residual calls for it.
+KNOCKDAG_VECTORISED void mark_units(const NodeRegression::Unreached units, const double* prior,
+                                    const double* passed_on, char* __restrict marks) {
+  for (std::size_t unit = 0; unit < units.nunits; ++unit) {
+    const double weight = units.weight[unit], residual = units.left[unit] - units.intercept;
+    const double least = 2 * ParentSearch::least_gain(prior[unit]);
+    const bool quiet =
+        weight * residual * residual < least * (1 - weight * units.intercept_variance);
+    marks[unit] = static_cast<char>(!quiet | (units.row[unit] != 0) | (passed_on[unit] > 0));
+  }
+}
+
+KNOCKDAG_VECTORISED void estimate_shifts(const double* before, const double* sampling,
+                                         double run_effect, double information, std::size_t nunits,
+                                         double* __restrict response, double* __restrict variance) {
+  const double scale = information > 0 ? 1 / information : 0.0, spread = 1 / information;
+  for (std::size_t unit = 0; unit < nunits; ++unit) {
+    response[unit] = before[unit] + response[unit] * scale;
+    variance[unit] = (sampling[unit] + run_effect) * spread;
   }
 }
 
@@ -118,12 +174,9 @@ void MeansModel::project(Node node, const Hyperparameters& given) {
   const Residuals::Projection found = residuals_.project(node, state_.descendants(), response_);
   information_ = found.information;
   shared_ = found.own;
-  const double scale = information_ > 0 ? 1 / information_ : 0.0;
   variance_.resize(nunits());
-  for (std::size_t unit = 0; unit < nunits(); ++unit) {
-    response_[unit] = state_.open_shifts()[unit] + response_[unit] * scale;
-    variance_[unit] = (given.sampling[unit] + given.run_effect[node]) / information_;
-  }
+  estimate_shifts(state_.open_shifts().data(), given.sampling.data(), given.run_effect[node],
+                  information_, nunits(), response_.data(), variance_.data());
   for (const Perturbation& entry : given.perturbations[node]) variance_[entry.unit] = INFINITY;
 }
 
@@ -203,15 +256,12 @@ void MeansModel::admit_promising(Node node, const Hyperparameters& given) {
     if (search_.is_called_for(screened_[at], prior)) admit(source, given);
   }
   const double outlier_odds = std::log(kOutliers * given.lack_of_fit);
-  for (std::size_t unit = 0; unit < nunits(); ++unit) {
+  marks_.resize(nunits());
+  mark_units(regression_.unreached(), given.off_target_odds.data(), squares_.data(), marks_.data());
+  const std::string_view marks(marks_.data(), marks_.size());
+  for (auto unit = marks.find('\1'); unit < nunits(); unit = marks.find('\1', unit + 1)) {
     double prior = given.off_target_odds[unit];
-    if (squares_[unit] > 0) {
-      prior = log_sum(outlier_odds, prior);
-    } else if (!regression_.is_reached(unit)) {
-      // It is no parent's rival, so only its own residual can call for it.
-      const double square = regression_.weight(unit) * std::pow(regression_.residual(unit), 2);
-      if (square < 2 * ParentSearch::least_gain(prior) * (1 - regression_.leverage(unit))) continue;
-    }
+    if (squares_[unit] > 0) prior = log_sum(outlier_odds, prior);
     const auto source = static_cast<Node>(nnodes() + unit);
     if (place_[source] >= 0 || !std::isfinite(variance_[unit] + given.off_target_odds[unit]))
       continue;
@@ -322,19 +372,16 @@ void MeansModel::record_overlaps(std::size_t first, Sweep& out) const {
 
 // One step of restricted maximum likelihood for the run effect and the lack of fit.
 void MeansModel::score_variances(Node node, Sweep& out) {
-  Likelihood run_effect, lack_of_fit;
   const double run_slope = 1 / information_;
-  for (std::size_t unit = 0; unit < nunits(); ++unit) {
+  Likelihood run_effect = variance_steps(regression_.unreached(), run_slope), lack_of_fit;
+  for (const Node unit : regression_.reached()) {
     const double weight = regression_.weight(unit), free = 1 - regression_.leverage(unit);
-    if (!(weight > 0 && free > 0.01)) continue;
-    const double square = regression_.residual(unit) * regression_.residual(unit) * weight / free;
-    const double excess = std::min(square, kMostSquare) * (1 / kMeanCappedSquare) - 1;
-    const auto add = [&](Likelihood& sum, double slope) {
-      sum.score += free * weight * slope * excess / 2;
-      sum.information += free * weight * slope * free * weight * slope / 2;
+    const auto add = [&](Likelihood& total, double slope) {
+      const Likelihood step = variance_step(weight, regression_.residual(unit), free, slope);
+      total = {total.score + step.score, total.information + step.information};
     };
     add(run_effect, run_slope);
-    if (regression_.is_reached(unit)) add(lack_of_fit, regression_.passed_on_squares(unit));
+    add(lack_of_fit, regression_.passed_on_squares(unit));
   }
   out.run_effect[node] = run_effect;
   out.lack_of_fit[node] = lack_of_fit;

@@ -114,6 +114,7 @@ class MeansModel {
   double information_ = 0, shared_ = 0, background_ = 0, hit_scale_ = 1;
   Entries slopes_;
   // Most nodes and units are plainly no parents, and never become candidates.
+  std::vector<char> marks_;
   std::vector<Candidate> candidates_;
   std::vector<std::ptrdiff_t> place_;  // Of each node and then each unit in `candidates_`, or -1.
   std::vector<Likelihood> screened_;   // For each of `Propagation::moved` that is no candidate.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "search/vectors.hpp"
+#include "support/dispatch.hpp"
 
 namespace knockdag {
 namespace {
@@ -11,6 +12,45 @@ namespace {
 constexpr double kRounding = 1e-13;
 constexpr double kLeastOverlap = 0.02;  // A squared cosine.
 constexpr std::size_t kLanes = 4;
+// A column that reaches this many units, and one in so many of all, is quicker to use whole.
+constexpr std::size_t kManyUnits = 24, kSparsest = 6;
+
+KNOCKDAG_VECTORISED void invert(const double* values, std::size_t size, double* __restrict out) {
+  for (std::size_t at = 0; at < size; ++at) out[at] = 1 / values[at];
+}
+
+// Sets `weighted`, and returns its sum and its products with `left - level` and with `values`.
+KNOCKDAG_VECTORISED std::array<double, 3> weigh(const double* values, const double* weight,
+                                                const double* left, double level, std::size_t size,
+                                                double* __restrict weighted) {
+  constexpr std::size_t kWide = 2 * kLanes;
+  std::array<double, kWide> total{}, score{}, squares{};
+  const auto add = [&](std::size_t at, std::size_t lane) {
+    const double product = weighted[at] = weight[at] * values[at];
+    total[lane] += product;
+    score[lane] += product * (left[at] - level);
+    squares[lane] += product * values[at];
+  };
+  std::size_t first = 0;
+  for (; first + kWide <= size; first += kWide) {
+#pragma GCC unroll 1
+    for (std::size_t lane = 0; lane < kWide; ++lane) add(first + lane, lane);
+  }
+  for (; first < size; ++first) add(first, first % kWide);
+  return {sum(total), sum(score), sum(squares)};
+}
+
+void spread_out(const Column& column, std::size_t nunits) {
+  column.spread.assign(nunits, 0.0);
+  column.own_places.clear();
+  for (std::size_t at = 0; at < column.units.size(); ++at) {
+    if (column.own[at]) {
+      column.own_places.push_back(at);
+    } else {
+      column.spread[column.units[at]] = column.values[at];
+    }
+  }
+}
 
 }  // namespace
 
@@ -20,27 +60,34 @@ void NodeRegression::set_response(const std::vector<double>& response,
   variance_ = &variance;
   lack_of_fit_ = lack_of_fit;
   const std::size_t nunits = variance.size();
-  own_weight_.resize(nunits);
-  units_.resize(nunits);
-  overlap_.resize(nunits + 1);
+  for (const Node unit : reached_) row_[unit] = 0;
   reached_.clear();
-  total_weight_ = 0;
-  for (std::size_t unit = 0; unit < nunits; ++unit) {
-    total_weight_ += own_weight_[unit] = 1 / variance[unit];
-    units_[unit] = {own_weight_[unit], response[unit], 0};
-  }
+  row_.resize(nunits);
+  own_weight_.resize(nunits);
+  weighted_.resize(nunits);
+  overlap_.resize(nunits + 1);
+  ones_.resize(nunits, 1.0);
+  invert(variance.data(), nunits, own_weight_.data());
+  weight_ = own_weight_;
+  left_ = response;
+  total_weight_ = dot(own_weight_.data(), ones_.data(), nunits);
   total_response_ = dot(own_weight_.data(), response.data(), nunits);
 }
 
 // Fills the design and the weights.
 void NodeRegression::lay_out(const std::vector<Term>& terms) {
-  for (const Node unit : reached_) units_[unit] = {own_weight_[unit], (*response_)[unit], 0};
+  for (const Node unit : reached_) {
+    weight_[unit] = own_weight_[unit];
+    left_[unit] = (*response_)[unit];
+    row_[unit] = 0;
+  }
   reached_.clear();
+  by_term_.clear();
   for (const Term& term : terms) {
     for (const Node unit : term.column->units) {
       if (is_reached(unit)) continue;
       reached_.push_back(unit);
-      units_[unit].row = reached_.size();
+      row_[unit] = static_cast<Node>(reached_.size());
     }
   }
   side_ = terms.size() + 1;
@@ -51,14 +98,14 @@ void NodeRegression::lay_out(const std::vector<Term>& terms) {
     const Column& column = *terms[term].column;
     const double slope = column.bends ? terms[term].slope : 0.0;
     for (std::size_t at = 0; at < column.units.size(); ++at) {
-      const std::size_t row = units_[column.units[at]].row;
+      const std::size_t row = row_[column.units[at]];
       design_[row * stride_ + term] = column.values[at];
       squares_[row] += slope * column.values[at] * slope * column.values[at];
     }
   }
   if (!(lack_of_fit_ > 0)) return;
   for (const Node unit : reached_) {
-    units_[unit].weight = 1 / ((*variance_)[unit] + lack_of_fit_ * passed_on_squares(unit));
+    weight_[unit] = 1 / ((*variance_)[unit] + lack_of_fit_ * passed_on_squares(unit));
   }
 }
 
@@ -74,6 +121,59 @@ void NodeRegression::add_crossed(std::size_t count, std::size_t nterms, double* 
     }
     std::copy(lanes.begin(), lanes.end(), sums + first);
   }
+}
+
+NodeRegression::Sums NodeRegression::multiply_spread(const Column& column, double level,
+                                                     std::size_t nterms) {
+  const std::size_t nunits = row_.size();
+  if (by_term_.empty() && side_ > 1) {
+    by_term_.assign((side_ - 1) * nunits, 0.0);
+    for (const Node unit : reached_) {
+      for (std::size_t term = 0; term + 1 < side_; ++term) {
+        by_term_[term * nunits + unit] = design_[row_[unit] * stride_ + term];
+      }
+    }
+  }
+  const auto [total, score, squares] =
+      weigh(column.spread.data(), weight_.data(), left_.data(), level, nunits, weighted_.data());
+  for (std::size_t term = 0; term < nterms; ++term) {
+    cross_[term + 1] += dot(weighted_.data(), &by_term_[term * nunits], nunits);
+  }
+  return {total, score, squares};
+}
+
+inline std::pair<NodeRegression::Sums, NodeRegression::Sums> NodeRegression::multiply(
+    const Column& column, Units units, double level, std::size_t nterms) {
+  Sums own, others;
+  auto* overlap = overlap_.data();
+  const auto add = [&](std::size_t at, Sums& sums) {
+    const Node unit = column.units[at];
+    const double value = column.values[at], weighted = weight_[unit] * value;
+    *overlap = {row_[unit], weighted};
+    overlap += row_[unit] != 0;
+    sums.total += weighted;
+    sums.score += weighted * (left_[unit] - level);
+    sums.squares += weighted * value;
+  };
+  const std::size_t size = column.units.size();
+  const bool whole = size >= kManyUnits && size * kSparsest >= row_.size();
+  if (whole && column.spread.empty()) spread_out(column, row_.size());
+  if (whole && units != Units::kOthers) {
+    for (const std::size_t at : column.own_places) add(at, own);
+  }
+  for (std::size_t at = 0; !whole && at < size; ++at) {
+    if (column.own[at] == 0) {
+      if (units != Units::kOwn) add(at, others);
+    } else if (units != Units::kOthers) {
+      add(at, own);
+    }
+  }
+  const auto count = static_cast<std::size_t>(overlap - overlap_.data());
+  const bool spread = whole && units != Units::kOwn;
+  overlapped_ = count > 0 || (spread && nterms > 0);
+  if (overlapped_) add_crossed(count, nterms, &cross_[1]);
+  if (spread) others = multiply_spread(column, level, nterms);
+  return {own, others};
 }
 
 void NodeRegression::fit(const std::vector<Term>& terms) {
@@ -92,7 +192,7 @@ void NodeRegression::fit(const std::vector<Term>& terms) {
   // Lack of fit can take nearly all the weight away, and then the difference is rounding.
   if (factor_[0] < 1e-3 * total_weight_) {
     factor_[0] = solution_[0] = 0;
-    for (std::size_t unit = 0; unit < units_.size(); ++unit) {
+    for (std::size_t unit = 0; unit < row_.size(); ++unit) {
       factor_[0] += weight(unit);
       solution_[0] += weight(unit) * (*response_)[unit];
     }
@@ -101,17 +201,10 @@ void NodeRegression::fit(const std::vector<Term>& terms) {
   for (std::size_t row = 1; row < side_; ++row) {
     const Term& term = terms[row - 1];
     double* sums = &factor_[row * side_];
-    double total = 0, score = 0;
-    for (std::size_t at = 0; at < term.column->units.size(); ++at) {
-      const Unit& unit = units_[term.column->units[at]];
-      const double weighted = unit.weight * term.column->values[at];
-      overlap_[at] = {unit.row, weighted};
-      total += weighted;
-      score += weighted * unit.left;
-    }
-    add_crossed(term.column->units.size(), row, cross_.data());
-    sums[0] = total;
-    std::copy_n(cross_.data(), row, sums + 1);
+    const auto [own, others] = multiply(*term.column, Units::kAll, 0, row);
+    const double score = own.score + others.score;
+    sums[0] = own.total + others.total;
+    if (overlapped_) std::copy_n(&cross_[1], row, sums + 1);
     diagonal_[row] = sums[row];
     sums[row] += 1 / term.prior.variance;
     solution_[row] = score + term.prior.mean / term.prior.variance;
@@ -131,7 +224,7 @@ void NodeRegression::fit(const std::vector<Term>& terms) {
   for (std::size_t term = 0; term < terms.size(); ++term) {
     const Column& column = *terms[term].column;
     for (std::size_t at = 0; at < column.units.size(); ++at) {
-      units_[column.units[at]].left -= solution_[term + 1] * column.values[at];
+      left_[column.units[at]] -= solution_[term + 1] * column.values[at];
     }
   }
 }
@@ -162,35 +255,18 @@ double NodeRegression::whiten(double* vector) const {
 }
 
 Likelihood NodeRegression::test(const Column& column, Units units) {
-  double total = 0, score = 0, squares = 0, passed_score = 0, passed_squares = 0;
-  const double level = intercept();
-  auto* overlap = overlap_.data();
-  for (std::size_t at = 0, size = column.units.size(); at < size; ++at) {
-    const bool own = column.own[at] != 0;
-    if (units == (own ? Units::kOthers : Units::kOwn)) continue;
-    const Unit& unit = units_[column.units[at]];
-    const double value = column.values[at], weighted = unit.weight * value;
-    const double product = weighted * (unit.left - level), square = weighted * value;
-    *overlap = {unit.row, weighted};
-    overlap += unit.row != 0;
-    total += weighted;
-    score += product;
-    squares += square;
-    if (own) continue;
-    passed_score += product;
-    passed_squares += square;
-  }
-  tested_ = {score, squares};
-  passed_on_ = {passed_score, passed_squares};
-  overlapped_ = overlap != overlap_.data();
+  const auto [own, others] = multiply(column, units, intercept(), side_ - 1);
+  const double total = own.total + others.total, squares = own.squares + others.squares;
+  tested_ = {own.score + others.score, squares};
+  passed_on_ = {others.score, others.squares};
   double information = squares - total * total * intercept_variance_;
   if (overlapped_) {
     cross_[0] = total;
-    add_crossed(static_cast<std::size_t>(overlap - overlap_.data()), side_ - 1, &cross_[1]);
     std::copy_n(cross_.data(), side_, work_.data());
     information = squares - whiten(work_.data());
   }
-  return information > 10 * kRounding * squares ? Likelihood{score, information} : Likelihood{};
+  return information > 10 * kRounding * squares ? Likelihood{tested_.score, information}
+                                                : Likelihood{};
 }
 
 Likelihood NodeRegression::in_place_of(std::size_t term) const {
@@ -207,7 +283,7 @@ Normal NodeRegression::slope(std::size_t term) const {
 
 double NodeRegression::log_evidence(const std::vector<Term>& terms) const {
   double cost = 2 * std::log(factor_[0]);
-  for (std::size_t unit = 0; unit < units_.size(); ++unit) {
+  for (std::size_t unit = 0; unit < row_.size(); ++unit) {
     cost += weight(unit) * residual(unit) * residual(unit);
   }
   for (const Node unit : reached_) {
@@ -223,7 +299,7 @@ double NodeRegression::log_evidence(const std::vector<Term>& terms) const {
 
 double NodeRegression::variance_of_fit(std::size_t unit) {
   work_[0] = 1;
-  std::copy_n(&design_[units_[unit].row * stride_], side_ - 1, work_.data() + 1);
+  std::copy_n(&design_[row_[unit] * stride_], side_ - 1, work_.data() + 1);
   return whiten(work_.data());
 }
 

@@ -16,6 +16,11 @@ struct Column {
   std::vector<double> values;
   std::vector<char> own;  // Whether the unit targets the regressor's node.
   bool bends = true;      // Its slope may differ between units.
+
+  // Made on first use, if it reaches many units: its value in each but its own, where they are 0,
+  // and the places of its own. Whoever changes the column clears the first.
+  mutable std::vector<double> spread{};
+  mutable std::vector<std::size_t> own_places{};
 };
 
 enum class Units : char { kAll, kOwn, kOthers };
@@ -49,21 +54,37 @@ class NodeRegression {
 
   Normal slope(std::size_t term) const;
   double intercept() const { return solution_[0]; }
-  double residual(std::size_t unit) const { return units_[unit].left - intercept(); }
-  double weight(std::size_t unit) const { return units_[unit].weight; }
+  double residual(std::size_t unit) const { return left_[unit] - intercept(); }
+  double weight(std::size_t unit) const { return weight_[unit]; }
   const std::vector<Node>& reached() const { return reached_; }  // The units that terms reach.
-  bool is_reached(std::size_t unit) const { return units_[unit].row != 0; }
-  double passed_on_squares(std::size_t unit) const { return squares_[units_[unit].row]; }
+  bool is_reached(std::size_t unit) const { return row_[unit] != 0; }
+  double passed_on_squares(std::size_t unit) const { return squares_[row_[unit]]; }
   double leverage(std::size_t unit) {
     return weight(unit) * (is_reached(unit) ? variance_of_fit(unit) : intercept_variance_);
   }
+  // The same for all units at once, but right only for those that no term reaches.
+  struct Unreached {
+    const double *weight, *left;
+    const Node* row;  // 0 for those.
+    double intercept, intercept_variance;
+    std::size_t nunits;
+  };
+  Unreached unreached() const {
+    return {weight_.data(), left_.data(),        row_.data(),
+            intercept(),    intercept_variance_, row_.size()};
+  }
 
  private:
-  struct Unit {
-    double weight, left;  // The response less the terms, but not less the intercept.
-    std::size_t row;  // In `design_`; row 0 is all 0, and serves the units that no term reaches.
+  // A column's weighted sum, its product with the residuals, and that with itself.
+  struct Sums {
+    double total = 0, score = 0, squares = 0;
   };
 
+  // Sums over the column's own units and over the others. Sets `overlapped_`, and if so `cross_`
+  // from place 1 to its products with the first `nterms` terms.
+  std::pair<Sums, Sums> multiply(const Column& column, Units units, double level,
+                                 std::size_t nterms);
+  Sums multiply_spread(const Column& column, double level, std::size_t nterms);
   void lay_out(const std::vector<Term>& terms);
   void add_crossed(std::size_t count, std::size_t nterms, double* sums) const;
   void factorise();
@@ -76,10 +97,13 @@ class NodeRegression {
   Likelihood tested_, passed_on_;
   bool overlapped_ = false;
   std::size_t side_ = 1, stride_ = 0;
-  std::vector<Unit> units_;
+  std::vector<double> weight_, left_;  // The response less the terms, but not less the intercept.
+  std::vector<Node>
+      row_;  // In `design_`; row 0 is all 0, and serves the units that no term reaches.
   std::vector<Node> reached_;
-  std::vector<double> own_weight_;
+  std::vector<double> own_weight_, ones_;
   std::vector<double> squares_, design_;  // By row; the design has `stride_` places for the terms.
+  std::vector<double> by_term_, weighted_;  // The design as terms x units, made when it is needed.
   std::vector<std::pair<std::size_t, double>> overlap_;  // Rows of the design, and their factors.
   std::vector<double> factor_, reciprocal_, diagonal_, solution_, cross_, work_;
 };

@@ -145,7 +145,7 @@ double ParentSearch::gain_as_rival(std::size_t term, double prior) const {
 
 bool ParentSearch::is_called_for(const Likelihood& data, double prior) const {
   const double least = least_gain(prior);
-  if (data.best_case() > least || regression_->passed_on().best_case() > least) return true;
+  if (data.may_gain(least) || regression_->passed_on().may_gain(least)) return true;
   for (std::size_t term = 0; regression_->overlapped() && term < parents_.size(); ++term) {
     if (gain_as_rival(term, prior) > 0) return true;
   }

@@ -68,7 +68,9 @@ class ParentSearch {
   // prior log-odds, would be weighed.
   bool is_called_for(const Likelihood& data, double prior) const;
   // The best case above which a candidate is promising.
-  static double least_gain(double prior) { return std::max(1.0, kNegligibleOdds - prior); }
+  static double least_gain(double prior) {
+    return kNegligibleOdds - prior > 1 ? kNegligibleOdds - prior : 1.0;
+  }
 
  private:
   struct Rival {

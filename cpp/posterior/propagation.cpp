@@ -18,6 +18,7 @@ double sum_or_zero(double value, double change) {
 class ColumnWriter {
  public:
   ColumnWriter(Column& column, std::size_t most) : column_(column) {
+    column.spread.clear();
     resize(most);
     units_ = column.units.data();
     values_ = column.values.data();

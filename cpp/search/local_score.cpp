@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "search/vectors.hpp"
@@ -25,12 +24,12 @@ struct Inliers {
 KNOCKDAG_VECTORISED Inliers inliers(const double* values, const double* weights, std::size_t size,
                                     double centre, double most) {
   constexpr std::size_t kLanes = 8;
-  std::array<double, kLanes> weight{}, sum{}, squares{}, count{};
+  std::array<double, kLanes> weight{}, total{}, squares{}, count{};
   const auto add = [&](std::size_t unit, std::size_t lane) {
     const double left = values[unit] - centre, square = weights[unit] * left * left;
     const double inside = square < most ? 1.0 : 0.0;
     weight[lane] += inside * weights[unit];
-    sum[lane] += inside * weights[unit] * left;
+    total[lane] += inside * weights[unit] * left;
     squares[lane] += inside * square;
     count[lane] += inside;
   };
@@ -40,10 +39,7 @@ KNOCKDAG_VECTORISED Inliers inliers(const double* values, const double* weights,
     for (std::size_t lane = 0; lane < kLanes; ++lane) add(first + lane, lane);
   }
   for (; first < size; ++first) add(first, 0);
-  const auto total = [](const auto& lanes) {
-    return std::accumulate(lanes.begin(), lanes.end(), 0.0);
-  };
-  return {total(weight), total(sum), total(squares), total(count)};
+  return {sum(weight), sum(total), sum(squares), sum(count)};
 }
 
 }  // namespace

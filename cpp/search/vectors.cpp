@@ -13,10 +13,17 @@ KNOCKDAG_VECTORISED double dot(const double* left, const double* right, std::siz
       lanes[lane] += left[at + lane] * right[at + lane];
     }
   }
-  double sum = 0;
-  for (; at < size; ++at) sum += left[at] * right[at];
-  for (const double lane : lanes) sum += lane;
-  return sum;
+  for (; at + kLanes / 4 <= size; at += kLanes / 4) {
+    for (std::size_t lane = 0; lane < kLanes / 4; ++lane) {
+      lanes[lane] += left[at + lane] * right[at + lane];
+    }
+  }
+  double tail = 0;
+  for (; at < size; ++at) tail += left[at] * right[at];
+  for (std::size_t lane = 0; lane < 4; ++lane) {
+    lanes[lane] = (lanes[lane] + lanes[lane + 4]) + (lanes[lane + 8] + lanes[lane + 12]);
+  }
+  return (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]) + tail;
 }
 
 KNOCKDAG_VECTORISED void add_multiple(double* __restrict to, double factor,
