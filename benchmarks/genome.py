@@ -22,6 +22,8 @@ from benchmarks.harness import duration, megabytes, option_parser, peak_memory, 
 
 _GUIDES, _CONTROL_GUIDES, _CONTROL_SHARE = 2, 50, 0.1
 _LOG_MEDIAN_COUNT = -2.6  # One value in eight is then not 0.
+_PEER = "read and sum"
+_RUNS = {_PEER: 3, "effects": 3, "learn": 1}  # The quickest counts.
 
 _once = functools.partial(timed, clock=time.process_time, repeats=1)
 
@@ -67,8 +69,12 @@ def summed(path: Path) -> np.ndarray:
 
 
 def _reporting(name: str, path: Path, seed: int, report: Path) -> Callable[[], None]:
-    def run() -> None:
+    """Each call runs in a new process, since the system charges much for memory's first use."""
+    call = functools.partial(summed, path)
+    if name != _PEER:
         call = functools.partial(getattr(kd, name), path, "gene", threads=1, progress=False)
+
+    def run() -> None:
         with threadpool_limits(1):
             seconds, found = _once(call)
         arcs = ""
@@ -93,18 +99,21 @@ def main() -> None:
         path, report = options.file or Path(folder, "cells.h5ad"), Path(folder, "report")
         if not path.exists():
             cells(*shape, options.lanes, seed).write_h5ad(path)
-        plain = min(_once(lambda: summed(path))[0] for _ in range(2))
 
-        def row(name: str) -> list[object]:
+        def measured(name: str) -> tuple[float, int, str]:
             added = peak_memory(_reporting, name, path, seed, report)
             seconds, arcs = report.read_text().splitlines()
-            return [name, duration(float(seconds)), float(seconds) / plain, megabytes(added), arcs]
+            return float(seconds), added, arcs
 
+        found = {name: min(measured(name) for _ in range(runs)) for name, runs in _RUNS.items()}
         print_table(
             "{:,} cells × {:,} genes × {:,} targets: ".format(*shape)
-            + f"{megabytes(path.stat().st_size)}, read and summed in {duration(plain)}",
+            + megabytes(path.stat().st_size),
             ["call", "processor time", "ratio", "peak memory", "arcs"],
-            map(row, ["effects", "learn"]),
+            (
+                [name, duration(seconds), seconds / found[_PEER][0], megabytes(added), arcs]
+                for name, (seconds, added, arcs) in found.items()
+            ),
         )
 
 

@@ -54,7 +54,8 @@ def _learning(name: str, seed: int, report: Path) -> Callable[[], object]:
     learn = case.learning()
 
     def run() -> None:
-        seconds, found = _timed(learn, repeats=1)
+        with threadpool_limits(1):
+            seconds, found = _timed(learn, repeats=1)
         score = kd.compare(found.arcs, case.arcs)
         accuracy = f"{score.precision:.2f} / {score.recall:.2f}"
         report.write_text("\n".join([duration(seconds), accuracy, megabytes(case.values.nbytes)]))

@@ -84,3 +84,17 @@ def test_run_variance_is_found_from_repeats_and_only_where_there_is_some():
     assert not run_variance(means, variances, sets).any()
     found = run_variance(means + rng.normal(0, 2, means.shape), variances, sets)
     assert np.median(found) == pytest.approx(4, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_skewed_and_correlated_covariates_of_counts(seed):
+    table, mean, rng = design(seed, 900)
+    table["twin"], table["size"] = rng.normal(table.age, 0.2), rng.lognormal(size=900)
+    table["both"] = table.age * table["size"]
+    table["y"] = rng.poisson(np.exp(mean + 0.6 * table.twin + np.log1p(table["size"])))
+    covariates = ["age", "twin", "size", "both", "phase"]
+    found = kd.effects(table, "ko", batch="day", covariates=covariates, transform="counts")
+    formula = f"y ~ {KNOCKOUT} + C(day) + {' + '.join(covariates)}"
+    fit = smf.glm(formula, table, family=sm.families.Poisson()).fit()
+    names = [f"{KNOCKOUT}[T.{source}]" for source in found.sources]
+    np.testing.assert_allclose(found.effect[:, 0], fit.params[names], atol=1e-3)

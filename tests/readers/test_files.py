@@ -209,6 +209,17 @@ def test_counts_may_be_followed_by_any_number(late, tmp_path, assert_same):
     assert_same(read(path), read(pd.read_csv(path)))
 
 
+@pytest.mark.parametrize("height", [7, 40])
+def test_a_wide_parquet_file_is_read_a_few_columns_at_a_time(tmp_path, monkeypatch, height):
+    monkeypatch.setattr("knockdag.readers.tables.arrow._BATCH_VALUES", 200)
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 50))).add_prefix("v")
+    wide["target"], wide["plate"] = pd.Categorical(["ctrl", "v3"] * 20), 1
+    wide.rename(index="row {}".format).to_parquet(tmp_path / "a.parquet", row_group_size=height)
+    found, wanted = read(tmp_path / "a.parquet"), read(wide)
+    assert (found.nodes, found.groups) == (wanted.nodes, wanted.groups)
+    np.testing.assert_allclose(found.moments().mean, wanted.moments().mean)
+
+
 def test_parquet_columns_of_mixed_types_keep_their_digits(tmp_path):
     columns = {"a": np.array([2**24 + 1], np.int32), "b": np.array([0.5], np.float32)}
     pd.DataFrame({"target": "ctrl", "plate": 1, **columns}).to_parquet(tmp_path / "a.parquet")

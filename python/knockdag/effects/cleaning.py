@@ -50,6 +50,8 @@ class Cleaning:
 
     def without(self, rows: np.ndarray, places: np.ndarray) -> Cleaning:
         """The same, with more values missing."""
+        if not len(rows):
+            return self
         more = sparse.csr_array((np.ones(len(rows)), (rows, places)), self.missing.shape)
         return dataclasses.replace(self, missing=(self.missing + more).sign())
 

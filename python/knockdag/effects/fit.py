@@ -144,9 +144,10 @@ def _means_as_rows(screen: Screen) -> Screen:
 
 def _declared_terms(screen: Screen, layout: Layout) -> list[Term]:
     """The batch, whose name is None, and the covariates."""
-    batch = {None: screen.batch_of_rows()} if len(screen.batches) > 1 else {}
-    given = {**batch, **screen.samples.covariates}
-    return [term for name, column in given.items() for term in terms_of(name, column, layout.kept)]
+    given = list(screen.samples.covariates.items())
+    if len(screen.batches) > 1:
+        given.insert(0, (None, screen.batch_of_rows()))
+    return [term for name, column in given for term in terms_of(name, column, layout.kept)]
 
 
 def _is_lost(level: np.ndarray) -> np.ndarray:

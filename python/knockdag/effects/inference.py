@@ -10,8 +10,9 @@ from scipy import sparse, special
 
 from knockdag import _core
 from knockdag.effects.layout import indicators
-from knockdag.effects.noise import Noise, strips
+from knockdag.effects.noise import Noise
 from knockdag.effects.shifts import Shifts
+from knockdag.support.strips import strips
 
 _RUN_DF = 30.0  # What an estimate of the run variance is worth.
 _FEWEST_TIES = 10  # The df on which a column without spread is believed to have none.

@@ -1,4 +1,4 @@
-"""Which rows share a mean: those of one guide, or under high MOI none."""
+"""Which rows share a mean: those of one guide, or under high MOI all."""
 
 from __future__ import annotations
 

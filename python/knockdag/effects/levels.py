@@ -10,10 +10,11 @@ import numpy as np
 from knockdag.effects.depth import REFERENCE_COLUMNS, unit_offsets
 from knockdag.effects.layout import Layout
 from knockdag.effects.model import Model
-from knockdag.effects.noise import Scatter, strips
+from knockdag.effects.noise import Scatter
 from knockdag.effects.observation import Observation
 from knockdag.effects.regression import UNIDENTIFIED, Regression
 from knockdag.screen.incidence import incidence
+from knockdag.support.strips import strips
 
 
 class Precision(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,19 +10,13 @@ from scipy import special
 
 from knockdag import _core
 from knockdag.effects.depth import REFERENCE_COLUMNS
+from knockdag.support.strips import STRIP_VALUES, strips
 
-_STRIP_VALUES = 1 << 18
 _MOST_PRIOR_DF = 100.0
 _AMPLE_DF = 1000  # Beyond these, other columns have nothing to add.
 _TREND_BIN = 100
 _ENOUGH_STRATA = 1000
 _MOST_RATIO = 20.0
-
-
-def strips(nrows: int, ncolumns: int) -> Iterator[slice]:
-    """Runs of columns whose temporary tables stay in the cache; with the two swapped, of rows."""
-    step = max(_STRIP_VALUES // max(nrows, 1), 16)
-    return (slice(start, start + step) for start in range(0, ncolumns, step))
 
 
 class Scatter(NamedTuple):
@@ -154,7 +147,7 @@ def _depth_share(scatter: Scatter, is_count: np.ndarray, reference: np.ndarray) 
         return 0.0
     if np.ptp(np.log(scatter.shallow[replicated] / scatter.flat[replicated])) < 0.5:
         return 0.0
-    most = min(REFERENCE_COLUMNS, is_count.sum(), max(_STRIP_VALUES // len(replicated), 16))
+    most = min(REFERENCE_COLUMNS, is_count.sum(), max(STRIP_VALUES // len(replicated), 16))
     some = np.argsort(-reference * is_count, kind="stable")[:most]
     shares, losses = np.linspace(0, 1, 11), []
     scatter = scatter.of(some)

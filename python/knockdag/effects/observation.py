@@ -22,8 +22,6 @@ from knockdag.support.labels import listed
 # A row weighs as its depth while counts are small, and all weigh alike once they are large. The
 # weights need only be near the best, so a usual dispersion serves.
 _USUAL_DISPERSION = 0.05
-_HEAVY_TAILS = 5.0  # Kurtosis.
-_FAR = 0.6 * outliers.GROSS  # Standard deviations, which an outlier itself has raised.
 
 
 class Choices(NamedTuple):
@@ -123,14 +121,15 @@ def first_look(screen: Screen, layout: Layout, choices: Choices, threads: int) -
     )
     del block
     tallies, totals, given = look(Cleaning.none(columns, nrows), hopeful)
-    cleaning = given
+    cleaning, ignored = given, outliers.as_cells({})
     if choices.mask:
         doubtful = np.flatnonzero((outliers.may_hold_codes(tallies) & numeric)[:nnodes])
-        cells = [
-            (place, np.flatnonzero(outliers.codes_in(values, layout.own_rows(place), layout)))
+        found = {
+            place: outliers.codes_in(values, layout.own_rows(place), layout)
             for place, values in gathered_columns(screen, given, doubtful)
-        ]
-        cleaning = _without(given, cells)
+        }
+        ignored = outliers.as_cells(found)
+        cleaning = given.without(*ignored)
     if cleaning is not given:
         tallies, totals, _ = look(cleaning, hopeful)
     if not np.isfinite(tallies.squares[:nnodes]).all():
@@ -161,7 +160,7 @@ def first_look(screen: Screen, layout: Layout, choices: Choices, threads: int) -
         np.where(is_count, 0, _origin(tallies))[used],
         depth,
         weight,
-        _more_gaps(cleaning, given, nnodes),
+        ignored,
     )
 
 
@@ -171,111 +170,3 @@ def _origin(tallies: Survey) -> np.ndarray:
     mean = tallies.total / count
     narrow = (tallies.squares / count < 1.001 * mean**2) & (2 * count > tallies.known)
     return np.where(narrow, np.where(tallies.least == tallies.greatest, tallies.least, mean), 0)
-
-
-def _more_gaps(cleaning: Cleaning, before: Cleaning, nnodes: int) -> np.ndarray:
-    if cleaning is before:
-        return np.zeros((2, 0), np.intp)
-    return np.array((cleaning.missing - before.missing)[:, :nnodes].nonzero())
-
-
-def _without(cleaning: Cleaning, cells: list[tuple[int, np.ndarray]]) -> Cleaning:
-    """`cells` are some columns, each with the numbers of some rows."""
-    found = [(place, rows) for place, rows in cells if len(rows)]
-    if not found:
-        return cleaning
-    places = np.repeat([place for place, _ in found], [len(rows) for _, rows in found])
-    return cleaning.without(np.concatenate([rows for _, rows in found]), places)
-
-
-def inspected(screen: Screen, observation: Observation) -> np.ndarray:
-    """The nodes whose shape is looked at: all but counts, categories and their like.
-
-    Where most columns are full of zeros, as logarithms of counts are, a zero is no outlier in any.
-    """
-    lumpy = observation.survey.zero_inflated & ~observation.is_count
-    if 2 * lumpy.sum() > (~observation.is_count).sum():
-        lumpy = observation.survey.least > 0
-    wanted = ~(observation.is_count | lumpy)[: len(screen.nodes)]
-    wanted[[screen.index[node] for node in screen.categories]] = False
-    return wanted
-
-
-def second_look(
-    screen: Screen, layout: Layout, seen: Observation, central: np.ndarray, choices: Choices
-) -> Observation:
-    """With logarithms and without gross outliers, where the shape of a column calls for that.
-
-    `central` is the sums of second, third and fourth powers about each stratum's mean.
-    """
-    nnodes, wanted = len(screen.nodes), inspected(screen, seen)
-    tallies = seen.survey.of(np.arange(nnodes))
-    positive = wanted & choices.scale & (tallies.least > 0) & (tallies.variance > 0)
-    positive &= tallies.known - tallies.nonzero <= layout.nrows @ layout.targeted
-    doubtful = wanted & _is_doubtful(layout, tallies, central[:, :, :nnodes], positive)
-    columns = gathered_columns(screen, seen.cleaning, np.flatnonzero(doubtful))
-    found = {j: _Shape.of(values, layout.own_rows(j), layout, positive[j]) for j, values in columns}
-
-    evidence = {place: shape.evidence for place, shape in found.items() if shape.evidence}
-    logged = np.array(list(evidence), int)[scales.need_logs([*evidence.values()], positive.sum())]
-    floor, origin = seen.cleaning.floor.copy(), seen.origin.copy()
-    floor[logged], origin[logged] = tallies.least[logged] / 2, 0
-    gross = {j: shape.gross_as_logs if floor[j] > 0 else shape.gross for j, shape in found.items()}
-    if len(wild := outliers.wild_rows(gross.values(), int(wanted.sum()))):
-        gross = {j: np.union1d(wild, gross.get(j, wild)) for j in np.flatnonzero(wanted).tolist()}
-    cleaning = _without(seen.cleaning, list(gross.items()))
-    if cleaning is seen.cleaning and not len(logged):
-        return seen
-    return dataclasses.replace(
-        seen,
-        cleaning=dataclasses.replace(cleaning, floor=floor),
-        origin=origin,
-        ignored=np.hstack([seen.ignored, _more_gaps(cleaning, seen.cleaning, nnodes)]),
-    )
-
-
-def _is_doubtful(
-    layout: Layout, tallies: Survey, central: np.ndarray, positive: np.ndarray
-) -> np.ndarray:
-    """The columns with heavy tails, and the positive ones that are skewed."""
-    second, third, fourth = central
-    with np.errstate(all="ignore"):
-        variance = second.sum(axis=0) / tallies.known
-        skew = third.sum(axis=0) / tallies.known / variance**1.5
-        tails = fourth / variance**2
-        if layout.additive:  # Its one stratum holds every effect, which makes for heavy tails.
-            reach = np.maximum(tallies.greatest - tallies.mean, tallies.mean - tallies.least)
-            odd = reach > outliers.GROSS * np.sqrt(variance)
-        else:
-            odd = ~(tails.sum(axis=0) < _HEAVY_TAILS * tallies.known)
-            odd |= (tails > _FAR**4 + 6 * layout.nrows[:, None]).any(axis=0)
-    # Residuals of a few rows are less skewed than their errors.
-    skewed = positive & (skew > scales.LEAST_SKEW * (layout.df / layout.kept.sum()) ** 2)
-    if 2 * skewed.sum() > positive.sum():
-        skewed = positive
-    return (variance != 0) & (odd | skewed)
-
-
-class _Shape(NamedTuple):
-    """The rows of one column's gross outliers on either scale, and the case for logarithms."""
-
-    gross: np.ndarray
-    gross_as_logs: np.ndarray
-    evidence: scales.LogEvidence | None
-
-    @classmethod
-    def of(cls, values: np.ndarray, own: np.ndarray, layout: Layout, positive: bool) -> _Shape:
-        usable, none = layout.kept & ~own & np.isfinite(values), np.zeros(0, np.intp)
-        if not positive or (usable & (values <= 0)).any():
-            return cls(outliers.gross_in(values, own, layout), none, None)
-        logs, strata = np.log(np.where(values > 0, values, np.nan)), layout.stratum_of_row
-        evidence = scales.log_evidence(values[usable], logs[usable], strata[usable])
-        # Seeking outliers takes most of the time, so it is done only where some may be found.
-        odd = not (evidence.log_kurtosis < _HEAVY_TAILS and evidence.log_reach < _FAR)
-        if not odd and evidence.is_clear:
-            return cls(none, none, evidence)
-        gross, as_logs = (outliers.gross_in(given, own, layout) for given in (values, logs))
-        if len(both := np.intersect1d(gross, as_logs)):
-            usable[both] = False
-            evidence = scales.log_evidence(values[usable], logs[usable], strata[usable])
-        return cls(gross, as_logs, evidence)

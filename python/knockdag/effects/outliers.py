@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def codes_in(values: np.ndarray, own: np.ndarray, layout: Layout) -> np.ndarray:
             alone = here.sum() == 1 and layout.by_stratum()[layout.stratum_of_row[here]] > 1
             is_odd = bool(alone) and not own[here].any() and low >= 0 and gap > GROSS * high > 0
         found |= here & is_odd
-    return found
+    return np.flatnonzero(found)
 
 
 def gross_in(values: np.ndarray, own: np.ndarray, layout: Layout) -> np.ndarray:
@@ -88,7 +88,13 @@ def gross_in(values: np.ndarray, own: np.ndarray, layout: Layout) -> np.ndarray:
     return rows[(distance > GROSS * scales) & (beyond > GROSS / 2 * scale) & (scale > 0)]
 
 
-def wild_rows(gross: Iterable[np.ndarray], ncolumns: int) -> np.ndarray:
+def as_cells(found: Mapping[int, np.ndarray]) -> np.ndarray:
+    """Some rows of each of some columns, as a line of rows and a line of columns."""
+    cells = (np.array([rows, np.full_like(rows, place)]) for place, rows in found.items())
+    return np.hstack([np.zeros((2, 0), np.intp), *cells])
+
+
+def wild_rows(gross: Mapping[int, np.ndarray], ncolumns: int) -> np.ndarray:
     """The rows with so many gross errors that their other values are no measurements either."""
-    counts = np.bincount(np.concatenate([np.zeros(0, np.intp), *gross]))
+    counts = np.bincount(as_cells(gross)[0])
     return np.flatnonzero(counts >= max(_WILD_COLUMNS, _WILD_SHARE * ncolumns))

@@ -100,7 +100,8 @@ def log_evidence(values: np.ndarray, logs: np.ndarray, strata: np.ndarray) -> Lo
         skews.append(squares @ residuals / third_df / variances[-1] ** 1.5)
     squares /= variances[1] * df / nrows
     gain = np.log(variances[0] / variances[1]) / 2
-    return LogEvidence(df, gain, *skews, squares @ squares / nrows, np.sqrt(squares.max()))
+    kurtosis, reach = float(squares @ squares / nrows), np.sqrt(squares.max())
+    return LogEvidence(df, gain, skews[0], skews[1], kurtosis, reach)
 
 
 def need_logs(evidence: Sequence[LogEvidence], npositive: int) -> np.ndarray:

@@ -15,12 +15,13 @@ from knockdag.effects.cleaning import Cleaning
 from knockdag.effects.layout import Layout
 from knockdag.effects.levels import Precision
 from knockdag.effects.model import Model
-from knockdag.effects.noise import Noise, Scatter, moderated, poisson_share, strips
+from knockdag.effects.noise import Noise, Scatter, moderated, poisson_share
 from knockdag.effects.observation import Observation
 from knockdag.effects.passes import Summation
 from knockdag.effects.regression import Regression
 from knockdag.effects.totals import Totals
 from knockdag.screen import Block, Screen
+from knockdag.support.strips import strips
 
 _MOST_MULTIPLIERS = 1 << 22
 

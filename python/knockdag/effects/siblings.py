@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from knockdag.effects.noise import strips
 from knockdag.effects.shifts import Shifts
+from knockdag.support.strips import strips
 
 _SEEN = 3.0  # The z-score of an effect, a knockdown or a disagreement that counts.
 _FAINT = 2.0
@@ -19,7 +19,8 @@ def of_siblings(shifts: Shifts, statistic: np.ndarray) -> tuple[np.ndarray, ...]
     """
     layout, index = shifts.fit.layout, shifts.fit.screen.index
     sizes = np.bincount(layout.regime_of_unit)
-    own = np.array([index.get(*r, -1) if len(r) == 1 else -1 for r in layout.regimes[1:]], np.intp)
+    places = (index.get(next(iter(r)), -1) if len(r) == 1 else -1 for r in layout.regimes[1:])
+    own = np.fromiter(places, np.intp)
     knockdown = statistic[np.arange(len(own)), own]
     tested = np.flatnonzero((sizes[1:] > 1) & (own >= 0) & (abs(knockdown) > _SEEN))
     found = [np.zeros((3, 0))]

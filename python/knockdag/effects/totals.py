@@ -8,11 +8,12 @@ import numpy as np
 
 from knockdag.effects import batches
 from knockdag.effects.layout import Layout
-from knockdag.effects.noise import strips
-from knockdag.effects.observation import Choices, Observation, inspected, second_look
+from knockdag.effects.observation import Choices, Observation
 from knockdag.effects.regression import Regression, Term, design_of
+from knockdag.effects.shapes import inspected, second_look
 from knockdag.screen import Screen
 from knockdag.support.resources import require_memory
+from knockdag.support.strips import strips
 
 # Tables of units × nodes at the peak of a fit and its effects, and how many more some fits need.
 _TABLES, _TO_ADJUST, _TO_INSPECT = 5, 4, 6

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse, special
 
 from knockdag.contrasts import DOUBT_Z
-from knockdag.effects.noise import strips
 from knockdag.learners.recorded.candidates import as_lists
 from knockdag.learners.recorded.hyperparameters import fit_strengths
 from knockdag.learners.recorded.means import Means
+from knockdag.support.strips import strips
 
 _CERTAIN = 1e9
 _IDLE = 0.1  # Of a program's highest level: below it, a unit did not start the program.

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from knockdag.effects.noise import strips
+from knockdag.support.strips import strips
 
 _MOST_STATES = 16
 _MOST_ALTERNATIONS, _FACTOR_STEPS = 16, 8

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from knockdag.effects.noise import strips
 from knockdag.learners.recorded import count_scale
 from knockdag.learners.recorded.unit_noise import noise_of_units
 from knockdag.screen import Regime, Setting
 from knockdag.support.labels import NodeIndex
+from knockdag.support.strips import strips
 
 if TYPE_CHECKING:
     from knockdag.effects import Shifts

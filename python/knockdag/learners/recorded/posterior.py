@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from knockdag.effects.noise import strips
 from knockdag.learners.priors import pair_keys
 from knockdag.learners.recorded.attenuation import Attenuation
 from knockdag.learners.recorded.edge_types import EdgeTypes
 from knockdag.learners.recorded.hyperparameters import Slab
 from knockdag.learners.recorded.means import Means
 from knockdag.learners.recorded.skeleton import Skeleton
+from knockdag.support.strips import strips
 
 
 class WeighedPairs(NamedTuple):

@@ -14,11 +14,11 @@ import numpy as np
 from scipy import sparse, special
 
 from knockdag import _core
-from knockdag.effects.noise import strips
 from knockdag.learners.priors import among, pair_keys
 from knockdag.learners.recorded.arc_priors import ArcPriors
 from knockdag.learners.recorded.hyperparameters import Slab
 from knockdag.learners.recorded.posterior import PairLikelihoods, WeighedPairs
+from knockdag.support.strips import strips
 
 _PLAUSIBLE = 0.02  # A pair below this probability is no part of another route.
 _MOST_ODDS = 30.0

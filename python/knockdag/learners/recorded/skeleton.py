@@ -10,8 +10,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from knockdag.contrasts import critical_z
-from knockdag.effects.noise import strips
 from knockdag.learners.recorded.means import Means, student_inflation
+from knockdag.support.strips import strips
 
 MOST_PARENTS = 100
 LEVEL = 0.05  # The chance of any false parent in the search, which `alpha` does not change.
