@@ -250,6 +250,12 @@ void MeansModel::admit_promising(Node node, const Hyperparameters& given) {
     const double prior = given.base_odds[source];
     screened_[at] = {};
     if (place_[source] >= 0 || source == node || !(prior > -INFINITY)) continue;
+    const auto apart = regression_.test_apart(state_.short_shifts(source));
+    if (apart && state_.effect_on(source) == 0) {
+      screened_[at] = *apart;
+      if (apart->may_gain(ParentSearch::least_gain(prior))) admit(source, given);
+      continue;
+    }
     const Column& column = state_.without_open(source);
     if (column.units.empty()) continue;
     screened_[at] = regression_.test(column);

@@ -1,5 +1,6 @@
 #include "posterior/node_regression.hpp"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 
@@ -9,7 +10,6 @@
 namespace knockdag {
 namespace {
 
-constexpr double kRounding = 1e-13;
 constexpr double kLeastOverlap = 0.02;  // A squared cosine.
 constexpr std::size_t kLanes = 4;
 // A column that reaches this many units, and one in so many of all, is quicker to use whole.
@@ -53,6 +53,13 @@ void spread_out(const Column& column, std::size_t nunits) {
 }
 
 }  // namespace
+
+ShortColumn::ShortColumn(const Column& column) {
+  if (column.units.size() > kMost || std::count(column.own.begin(), column.own.end(), 0)) return;
+  size = column.units.size();
+  std::copy_n(column.units.begin(), size, units.begin());
+  std::copy_n(column.values.begin(), size, values.begin());
+}
 
 void NodeRegression::set_response(const std::vector<double>& response,
                                   const std::vector<double>& variance, double lack_of_fit) {
@@ -148,12 +155,9 @@ inline std::pair<NodeRegression::Sums, NodeRegression::Sums> NodeRegression::mul
   auto* overlap = overlap_.data();
   const auto add = [&](std::size_t at, Sums& sums) {
     const Node unit = column.units[at];
-    const double value = column.values[at], weighted = weight_[unit] * value;
-    *overlap = {row_[unit], weighted};
+    *overlap = {row_[unit], weight_[unit] * column.values[at]};
     overlap += row_[unit] != 0;
-    sums.total += weighted;
-    sums.score += weighted * (left_[unit] - level);
-    sums.squares += weighted * value;
+    sums.add(weight_[unit], column.values[at], left_[unit] - level);
   };
   const std::size_t size = column.units.size();
   const bool whole = size >= kManyUnits && size * kSparsest >= row_.size();
@@ -256,17 +260,13 @@ double NodeRegression::whiten(double* vector) const {
 
 Likelihood NodeRegression::test(const Column& column, Units units) {
   const auto [own, others] = multiply(column, units, intercept(), side_ - 1);
-  const double total = own.total + others.total, squares = own.squares + others.squares;
-  tested_ = {own.score + others.score, squares};
+  const Sums all{own.total + others.total, own.score + others.score, own.squares + others.squares};
+  tested_ = {all.score, all.squares};
   passed_on_ = {others.score, others.squares};
-  double information = squares - total * total * intercept_variance_;
-  if (overlapped_) {
-    cross_[0] = total;
-    std::copy_n(cross_.data(), side_, work_.data());
-    information = squares - whiten(work_.data());
-  }
-  return information > 10 * kRounding * squares ? Likelihood{tested_.score, information}
-                                                : Likelihood{};
+  if (!overlapped_) return all.less(all.total * all.total * intercept_variance_);
+  cross_[0] = all.total;
+  std::copy_n(cross_.data(), side_, work_.data());
+  return all.less(whiten(work_.data()));
 }
 
 Likelihood NodeRegression::in_place_of(std::size_t term) const {

@@ -1,7 +1,9 @@
 // One node's equation across the units: a weighted regression with normal priors.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -21,6 +23,19 @@ struct Column {
   // and the places of its own. Whoever changes the column clears the first.
   mutable std::vector<double> spread{};
   mutable std::vector<std::size_t> own_places{};
+};
+
+// A copy, in one cache line, of a column that reaches only a few units of its own. In a large
+// screen most are such, and each is tested against every node. Any other column has a `size` of 0.
+struct ShortColumn {
+  static constexpr std::size_t kMost = 4;
+
+  ShortColumn() = default;
+  explicit ShortColumn(const Column& column);
+
+  std::size_t size = 0;
+  std::array<Node, kMost> units{};
+  std::array<double, kMost> values{};
 };
 
 enum class Units : char { kAll, kOwn, kOthers };
@@ -45,6 +60,18 @@ class NodeRegression {
   // say if a term were left out, or nothing if the two have little in common.
   Likelihood test(const Column& column, Units units = Units::kAll);
   Likelihood in_place_of(std::size_t term) const;
+  // The result of `test` alone, unless the column is not short or shares a unit with some term.
+  std::optional<Likelihood> test_apart(const ShortColumn& column) const {
+    Sums sums;
+    bool apart = column.size > 0;
+    for (std::size_t at = 0; at < column.size; ++at) {
+      const Node unit = column.units[at];
+      apart &= row_[unit] == 0;
+      sums.add(weight_[unit], column.values[at], residual(unit));
+    }
+    if (!apart) return {};
+    return sums.less(sums.total * sums.total * intercept_variance_);
+  }
   // Roughly what the units say that do not target the tested column's node.
   Likelihood passed_on() const { return passed_on_; }
   bool overlapped() const { return overlapped_; }  // Whether it shares a unit with some term.
@@ -75,9 +102,23 @@ class NodeRegression {
   }
 
  private:
+  static constexpr double kRounding = 1e-13;
+
   // A column's weighted sum, its product with the residuals, and that with itself.
   struct Sums {
     double total = 0, score = 0, squares = 0;
+
+    void add(double weight, double value, double residual) {
+      const double weighted = weight * value;
+      total += weighted;
+      score += weighted * residual;
+      squares += weighted * value;
+    }
+    // The likelihood of its slope, once the fit has explained this much of `squares`.
+    Likelihood less(double explained) const {
+      const double information = squares - explained;
+      return information > 10 * kRounding * squares ? Likelihood{score, information} : Likelihood{};
+    }
   };
 
   // Sums over the column's own units and over the others. Sets `overlapped_`, and if so `cross_`

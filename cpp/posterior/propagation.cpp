@@ -56,7 +56,8 @@ Propagation::Propagation(std::size_t nnodes, std::size_t nunits)
       effects_(nnodes),
       open_shifts_(nunits),
       columns_(nnodes),
-      opened_(nnodes) {}
+      opened_(nnodes),
+      short_columns_(nnodes) {}
 
 void Propagation::mark_target(Node node, Node unit) {
   auto& units = own_units_[node];
@@ -139,6 +140,7 @@ void Propagation::add_changes(Node node, double effect) {
   for (; at < size; ++at) merged.write(column.units[at], column.values[at], column.own[at] != 0);
   merged.finish();
   column = merged_;
+  short_columns_[node] = ShortColumn(column);
 }
 
 void Propagation::update_total_effects(const Entries& slopes) {

@@ -38,6 +38,7 @@ class Propagation {
   const Entries& close(const Entries& slopes, const std::vector<double>& shifts);
 
   const Column& shifts(Node node) const { return columns_[node]; }
+  const ShortColumn& short_shifts(Node node) const { return short_columns_[node]; }
   // The nodes that have had a shift. They keep their places, and new ones go at the end.
   const std::vector<Node>& moved() const { return moved_; }
   // If most of those have none now, forgets these, and says so.
@@ -53,6 +54,7 @@ class Propagation {
   std::vector<std::vector<Node>> own_units_;  // Sorted.
   std::vector<double> effects_, open_shifts_;
   std::vector<Column> columns_, opened_;
+  std::vector<ShortColumn> short_columns_;
   Column merged_;
   Entries descendants_, changes_;
   Node node_ = 0;
