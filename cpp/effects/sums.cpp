@@ -1,45 +1,74 @@
 #include "effects/sums.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "support/dispatch.hpp"
 
 namespace knockdag {
 namespace {
 
-// One row's share of one set's sums, whose powers lie `stride` apart.
-struct Share {
-  double weight, factor;
+// One set's sums, whose powers lie `stride` apart, and how values are rescaled for them.
+struct SetSums {
   double* sums;
   std::size_t stride;
+  Rescaling rescaling;
+  bool all_scaled;
 };
 
-template <int kPowers>
-inline void add(double x, double weight, double* __restrict sum, std::size_t stride) {
-  double term = weight;
-  for (int power = 0; power < kPowers; ++power) {
-    term *= x;
-    sum[power * stride] += term;
+// Several rows at once, so that the sums are loaded and stored less often.
+template <int kPowers, int kRows, class T>
+KNOCKDAG_VECTORISED void add_rows(const DenseRows<T>& rows, const RowSets& piece,
+                                  std::int64_t first, const SetSums to) {
+  std::array<const T*, kRows> row{};
+  std::array<double, kRows> weight{}, factor{};
+  for (int at = 0; at < kRows; ++at) {
+    row[at] = rows.row(piece.members[first + at]);
+    weight[at] = piece.weights[first + at];
+    factor[at] = piece.factor[piece.members[first + at]];
+  }
+  const double *scaled = to.rescaling.scaled, *origin = to.rescaling.origin;
+  const std::size_t width = rows.columns;
+#pragma GCC ivdep
+  for (std::size_t c = 0; c < width; ++c) {
+    std::array<double, kPowers> total{};
+#pragma GCC unroll 4
+    for (int power = 0; power < kPowers; ++power) total[power] = to.sums[power * to.stride + c];
+#pragma GCC unroll 4
+    for (int at = 0; at < kRows; ++at) {
+      const double x = row[at][c] * (scaled[c] * factor[at] + (1 - scaled[c])) - origin[c];
+      double term = weight[at];
+#pragma GCC unroll 4
+      for (int power = 0; power < kPowers; ++power) total[power] += term *= x;
+    }
+#pragma GCC unroll 4
+    for (int power = 0; power < kPowers; ++power) to.sums[power * to.stride + c] = total[power];
   }
 }
 
-template <int kPowers, class T>
-KNOCKDAG_VECTORISED void add_row(const DenseRows<T>& rows, std::size_t r, Rescaling rescaling,
-                                 bool /*all_scaled*/, Share share) {
-  const T* __restrict row = rows.row(r);
-  for (std::size_t c = 0, width = rows.columns; c < width; ++c) {
-    const double factor = rescaling.scaled[c] * share.factor + (1 - rescaling.scaled[c]);
-    add<kPowers>(row[c] * factor - rescaling.origin[c], share.weight, share.sums + c, share.stride);
+template <int kPowers, int kRows, class T>
+void add_rows(const SparseRows<T>& rows, const RowSets& piece, std::int64_t first,
+              const SetSums to) {
+  for (std::int64_t at = first; at < first + kRows; ++at) {
+    const double weight = piece.weights[at], factor = piece.factor[piece.members[at]];
+    rows.for_each(piece.members[at], [=](std::size_t c, double value) {
+      const double x = to.all_scaled || to.rescaling.scaled[c] != 0 ? value * factor : value;
+      double term = weight;
+      for (int power = 0; power < kPowers; ++power) to.sums[power * to.stride + c] += term *= x;
+    });
   }
 }
 
-template <int kPowers, class T>
-void add_row(const SparseRows<T>& rows, std::size_t r, Rescaling rescaling, bool all_scaled,
-             Share share) {
-  rows.for_each(r, [=](std::size_t c, double value) {
-    const double factor = all_scaled || rescaling.scaled[c] != 0 ? share.factor : 1.0;
-    add<kPowers>(value * factor, share.weight, share.sums + c, share.stride);
-  });
+template <int kPowers, class Stored>
+void add_set(const Stored& rows, const RowSets& piece, std::size_t set, const SetSums& to,
+             const Context& context) {
+  constexpr int kAtOnce = 4;
+  std::int64_t at = piece.starts[set];
+  for (; at + kAtOnce <= piece.starts[set + 1]; at += kAtOnce) {
+    if (at % 1024 < kAtOnce) context.poll();
+    add_rows<kPowers, kAtOnce>(rows, piece, at, to);
+  }
+  for (; at < piece.starts[set + 1]; ++at) add_rows<kPowers, 1>(rows, piece, at, to);
 }
 
 }  // namespace
@@ -55,21 +84,17 @@ void add_power_sums(const std::vector<RowSets>& pieces, const Rescaling& rescali
         },
         piece.rows);
   }
-  const auto add_set = [&](const auto& rows, const RowSets& piece, std::size_t set) {
-    for (auto at = piece.starts[set]; at < piece.starts[set + 1]; ++at) {
-      if (at % 1024 == 0) context.poll();
-      const std::size_t r = piece.members[at];
-      const Share share{piece.weights[at], piece.factor[r], out.sums + set * out.ncolumns,
-                        out.nsets * out.ncolumns};
-      if (out.npowers == 1) add_row<1>(rows, r, rescaling, all_scaled, share);
-      if (out.npowers == 2) add_row<2>(rows, r, rescaling, all_scaled, share);
-      if (out.npowers == 4) add_row<4>(rows, r, rescaling, all_scaled, share);
-    }
-  };
   // A thread costs about as much as a million values.
   context.parallel_for(out.nsets, 1 + (out.nsets << 20) / (1 + values), [&](int, std::size_t set) {
+    const SetSums to{out.sums + set * out.ncolumns, out.nsets * out.ncolumns, rescaling,
+                     all_scaled};
     for (const RowSets& piece : pieces) {
-      std::visit([&](const auto& rows) { add_set(rows, piece, set); }, piece.rows);
+      const auto add = [&](const auto& rows) {
+        if (out.npowers == 1) add_set<1>(rows, piece, set, to, context);
+        if (out.npowers == 2) add_set<2>(rows, piece, set, to, context);
+        if (out.npowers == 4) add_set<4>(rows, piece, set, to, context);
+      };
+      std::visit(add, piece.rows);
     }
   });
 }
