@@ -78,8 +78,9 @@ class RunLog:
             nscores = searched if not earlier and (single or not discrete.all()) else 0
         return ncodes if discrete.any() else 0, nscores
 
-    def reference_scores(self) -> np.ndarray:
-        return np.concatenate([self.runs[time].scores for time in self.times[self.reference]])
+    def reference_scores(self) -> list[np.ndarray]:
+        runs = (self.runs[time] for time in self.times[self.reference])
+        return [run.scores for run in runs if len(run.scores)]
 
     def first_run(self, group: Group) -> Run:
         return self.runs[self.times[group][0]]

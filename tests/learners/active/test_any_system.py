@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import knockdag as kd
+from knockdag.learners.active.joint_changes import _Baseline
 from knockdag.systems import DiscreteModel, erdos_renyi
 from tests.learners.active.test_sampled import status_of
 from tests.reference.apparatus import OFFSETS, network, signs_among, unsteady
@@ -296,6 +297,12 @@ def test_a_system_too_large_to_search_calls_no_masked_arc_absent(monkeypatch, sy
     found = kd.kric(**system)
     assert "absent" not in {status_of(found, *arc) for arc in arcs}
     assert "too many nodes" in found.notes[0]
+
+
+def test_a_difference_between_control_runs_is_no_dependence():
+    # As the scores of two rare events are, when they round differently in two runs.
+    runs = [np.full((1000, 2), score, dtype=np.int8) for score in (-1, 0)]
+    assert _Baseline.of(runs).mean[0, 1] == pytest.approx(0, abs=1e-6)
 
 
 def test_few_rows_rule_an_arc_out_only_if_means_are_all_that_matter():

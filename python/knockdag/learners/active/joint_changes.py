@@ -138,8 +138,10 @@ class _Baseline(NamedTuple):
     square: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> _Baseline:
-        columns, rows = _standardised(scores).T, len(scores)
+    def of(cls, runs: list[np.ndarray]) -> _Baseline:
+        # Each run is centred by itself: in a rare event's scores, rounding differs between runs.
+        columns = np.hstack([_standardised(scores) for scores in runs]).T
+        rows = len(columns)
         return cls(rows, *(blas.ssyrk(1 / rows, x, trans=True) for x in (columns, columns**2)))
 
     def changed_in(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
