@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockdag.effects.layout import Layout, indicators
+from knockdag.effects.layout import Layout
+from knockdag.support.strips import strips
 
 BINS = 16
 REFERENCE_COLUMNS = 500  # The most abundant, which set the level of each unit.
@@ -43,9 +44,8 @@ class _Shared(NamedTuple):
         return self.variance / (self.variance + 1 / float((1 / self.noise).sum()))
 
 
-def _shared(deviations: np.ndarray, df: int) -> _Shared:
-    nbins = deviations.shape[1]
-    covariance = deviations.T @ deviations / max(df, 1)
+def _shared(scatter: np.ndarray, df: int) -> _Shared:
+    nbins, covariance = len(scatter), scatter / max(df, 1)
     pairs = covariance[np.triu_indices(nbins, 1)]
     variance = max(float(np.median(pairs)), 0.0)
     others = (covariance.sum(axis=1) - covariance.diagonal()) / (nbins - 1)
@@ -60,23 +60,25 @@ def _shared(deviations: np.ndarray, df: int) -> _Shared:
 
 
 def depth_of(totals: np.ndarray, layout: Layout) -> Depth:
-    """From each row's totals over the bins, which are 0 for a row that is left out."""
-    kept = layout.kept
-    totals = totals[np.ix_(kept, totals.any(axis=0))]
-    if totals.shape[1] < 4 or len(totals) < 3:
+    """From each row's totals over `BINS` bins and perhaps more. They are 0 for a row left out."""
+    kept, strata, sizes = layout.kept, layout.stratum_of_row, layout.by_stratum()
+    sums = layout.strata.T @ totals
+    bins = np.flatnonzero(sums[:, :BINS].any(axis=0))
+    if len(bins) < 4 or sizes.sum() < 3:
         return Depth.even(len(kept))
-    scale = totals.mean(axis=0)
-    totals /= scale
-    strata, nrows = layout.stratum_of_row[kept], layout.by_stratum().clip(1)
-    means = indicators(strata, len(nrows)).T @ totals / nrows[:, None]
+    scale, nrows = sums[:, bins].sum(axis=0) / sizes.sum(), sizes.clip(1)
+    means = sums[:, bins] / scale / nrows[:, None]
     level = np.maximum(np.median(means, axis=1), 1e-3 * means.mean(axis=1) + 1e-12)
-    occupied = np.flatnonzero(layout.by_stratum())
-    df, deviations = len(totals) - len(occupied), means[strata]
-    deviations -= totals
-    deviations /= level[strata, None]
-    within = _shared(deviations, df)
+    scatter = np.zeros((len(bins), len(bins)))
+    for rows in strips(len(bins), len(kept)):
+        deviations = totals[rows].take(bins, axis=1) / scale - means[strata[rows]]
+        deviations *= (kept[rows] / level[strata[rows]])[:, None]
+        scatter += deviations.T @ deviations
+    occupied = np.flatnonzero(sizes)
+    df = int(sizes.sum()) - len(occupied)
     logs = np.log(means[occupied] + 0.5 / (scale * nrows[occupied, None]))
-    between = _shared(logs - logs.mean(axis=0), len(logs) - 1)
+    logs -= logs.mean(axis=0)
+    within, between = _shared(scatter, df), _shared(logs.T @ logs, len(logs) - 1)
     if df < _FEWEST_DF and len(logs) > df:
         within = between
     if not within.belief and not between.belief:
@@ -85,7 +87,8 @@ def depth_of(totals: np.ndarray, layout: Layout) -> Depth:
     weights = 1 / within.noise / (1 / within.noise).sum()
     # This power leaves the columns uncorrelated; a full division would make them sum to a constant.
     power = within.belief * (1 - np.sqrt(1 - within.reliability))
-    total = totals @ weights + 0.5 * (weights / scale).min()
+    total = totals @ np.bincount(bins, weights / scale, totals.shape[1])
+    total, strata = total[kept] + 0.5 * (weights / scale).min(), strata[kept]
     of_stratum = np.bincount(strata, total, len(nrows))[strata] / nrows[strata]
     relative = (total / of_stratum) ** power
     relative /= np.bincount(strata, relative, len(nrows))[strata] / nrows[strata]

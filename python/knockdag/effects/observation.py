@@ -111,7 +111,7 @@ def first_look(screen: Screen, layout: Layout, choices: Choices, threads: int) -
             threads,
         )
         back = np.argsort(stored)
-        return tallies.of(back), totals[:, :BINS], gaps.of(back)
+        return tallies.of(back), totals, gaps.of(back)
 
     # Totals are only of use for counts. If the first rows mislead, they cost one more pass.
     head = dense_floats(block.values[:50])[:, columns]

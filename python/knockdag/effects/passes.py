@@ -68,7 +68,7 @@ def survey(
     bins = np.zeros_like(cleaning.columns) if bins is None else bins
     visit = functools.partial(_survey_block, cleaning.with_gaps(), kept, bins, nbins, threads)
     tallies, pieces, gaps = screen.reduce_blocks(visit, _merge_surveys)
-    totals = np.zeros((len(kept), nbins))
+    totals = pieces.pop()[1] if len(pieces[0][1]) == len(kept) else np.zeros((len(kept), nbins))
     while pieces:
         rows, totals[rows] = pieces.pop()
     if gaps:
