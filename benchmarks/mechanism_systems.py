@@ -136,13 +136,16 @@ def simulate(
     intervention: str = "hard",
     hidden: int = 0,
     children: int = 3,
-    drift: float = 0.0,
+    run_effect: float = 0.0,
+    offset_share: float = 1 / 3,
+    run_noise: float = 0.0,
 ) -> Simulated:
     """A control and one regime for each of a share of the nodes, of a random DAG.
 
     An intervention is "hard" (new random values), a "knockout" (one low value) or "soft" (another
     mechanism, shifted). Each hidden cause is one more parent of so many `children`. In each
-    regime, a third of the nodes are read with an offset of about `drift`.
+    regime, `offset_share` of the nodes are read with an offset of about `run_effect`, and all with
+    added noise of a size between 0 and `run_noise`.
     """
     rng, make = np.random.default_rng(seed), KINDS[kind]
     arcs = np.zeros((hidden + nnodes, hidden + nnodes), bool)
@@ -168,9 +171,11 @@ def simulate(
         else:
             data[own, node] = -2 if intervention == "knockout" else rng.normal(1, 1, own.sum())
     shuffle = rng.permutation(nnodes)
-    if drift:
-        drifting = rng.random(len(arcs)) < 1 / 3
-        data += drift * (rng.normal(size=(nnodes + 1, len(arcs))) * drifting)[target]
+    if run_effect:
+        offset = rng.random(len(arcs)) < offset_share
+        data += run_effect * (rng.normal(size=(nnodes + 1, len(arcs))) * offset)[target]
+    if run_noise:
+        data += rng.normal(size=data.shape) * rng.uniform(0, run_noise, (nnodes + 1, 1))[target]
     return Simulated(
         data[:, hidden + shuffle],
         np.append(np.argsort(shuffle), -1)[target],

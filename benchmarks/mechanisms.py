@@ -39,8 +39,19 @@ SYSTEMS = {
     "uniform noise": functools.partial(simulate, "bounded", 20, 40, targeted=0.25),
     "skewed noise": functools.partial(simulate, "skewed", 20, 40, targeted=0.25),
     "run effects": functools.partial(
-        simulate, "additive", 20, 40, targeted=0.25, rows=1500, intervention="knockout", drift=0.1
+        simulate,
+        "additive",
+        20,
+        40,
+        targeted=0.25,
+        rows=1500,
+        intervention="knockout",
+        run_effect=0.1,
     ),
+    "run effects in all nodes": functools.partial(
+        simulate, "additive", 20, 40, run_effect=0.15, offset_share=1
+    ),
+    "unequal noise": functools.partial(simulate, "additive", 20, 40, run_noise=0.3),
     "grades": functools.partial(simulate, "ordinal", 20, 40, controls=600, rows=60),
     "tables": functools.partial(simulate, "table", 20, 35),
     "log odds": functools.partial(simulate, "logit", 20, 60),

@@ -29,6 +29,7 @@ def errors(found, truth):
         ("additive", {"intervention": "soft"}),
         ("sharp", {"targeted": 0.5}),
         ("neural", {"intervention": "knockout", "hidden": 2}),
+        ("additive", {"run_effect": 0.1, "offset_share": 1}),
         ("table", {}),
         ("logit", {"targeted": 0.5}),
     ],

@@ -11,16 +11,17 @@ import numpy as np
 from knockdag.learners.priors import among
 from knockdag.learners.recorded.mechanisms import categorical, count, linear, smooth
 from knockdag.learners.recorded.mechanisms.arc_shares import arc_probabilities
-from knockdag.learners.recorded.mechanisms.family import PENALTY, Family
+from knockdag.learners.recorded.mechanisms.family import PENALTY, Family, Fit
 from knockdag.learners.recorded.mechanisms.graded import with_grades
 from knockdag.learners.recorded.mechanisms.instruments import joint_log_bayes, value_against_noise
 from knockdag.learners.recorded.mechanisms.model import Model
 from knockdag.learners.recorded.mechanisms.order import changes, starting_order
 from knockdag.learners.recorded.mechanisms.parents import Choice
 from knockdag.learners.recorded.mechanisms.runs import (
+    are_curved_within_regimes,
     chances_of_run_effects,
+    gain_from_offsets,
     run_offsets,
-    run_variance,
 )
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.search import SETTLED, Search
@@ -32,7 +33,6 @@ FAMILIES: dict[str, Family] = {
     "count": count,
 }
 _REFERENCE_ROWS = 2000
-_MOST_RUN_VARIANCE = 0.005  # Over the variance of one row.
 _AMPLE = 17.0  # Three times the gain at which a pair is as likely an arc as not.
 _STAND_IN = 0.3  # The chance from which a parent is left out, to find the run effects.
 
@@ -67,14 +67,14 @@ def fit_graph(
     forbidden: np.ndarray,
     *,
     simplify: bool = True,
-    steady: np.ndarray | None = None,
+    optional: bool = False,
     threads: int = 1,
     advance: Callable[[], object] = lambda: None,
 ) -> MechanismGraph | None:
     """`families` names each column's. `counts` is a mask, `known` and `forbidden` are matrices.
 
-    With `simplify`, a smooth node that a line fits as well becomes linear. There is no graph if
-    most of the columns in the mask `steady` differ between regimes by more than run effects.
+    With `simplify`, a smooth node that a line fits as well becomes linear. If the fit is
+    `optional`, there is no graph where the curves only fit differences between regimes.
     """
     inside = np.ix_(sample.columns, sample.columns)
     known, forbidden = known[inside], forbidden[inside]
@@ -101,12 +101,11 @@ def fit_graph(
         tested = (pair for pair in np.argwhere(causes).tolist() if len(sample.targeted[pair[0]]))
         search.directions |= {(category, node): SETTLED for node, category in tested}
         search.run()
-        if steady is not None:
-            nodes = np.flatnonzero(steady[sample.columns]).tolist()
-            variances = [run_variance(sample, n, search.choices[n].fit) for n in nodes]
-            if np.median(variances) > _MOST_RUN_VARIANCE:
-                return None
-        if offsets := _run_offsets(search):
+        curves = {n: search.choices[n].fit for n, own in enumerate(chosen) if own is smooth}
+        usual_gain = gain_from_offsets(sample, curves)
+        if optional and usual_gain and not are_curved_within_regimes(sample, curves):
+            return None
+        if offsets := _run_offsets(search, usual_gain):
             steadied = sample.without(offsets)
             changed = {node for node, own in enumerate(offsets) if own.any()}
             search.resume(steadied, replace(start, moved=changes(steadied)), changed)
@@ -126,17 +125,27 @@ def _run_effects(search: Search) -> dict[tuple[int, int], float]:
     return {arc: chance for arc, chance in chances if not search.known[arc]}
 
 
-def _run_offsets(search: Search) -> list[np.ndarray]:
-    """Each node's in each regime; none unless they have made an arc."""
+def _run_offsets(search: Search, usual_gain: float) -> list[np.ndarray]:
+    """Each node's in each regime; none unless most nodes have them, or they have made an arc.
+
+    A parent may stand in for them if it gains no more than a usual node's offsets would.
+    """
     chances = _run_effects(search)
-    if max(chances.values(), default=0) < 0.5:
+    if max(chances.values(), default=0) < 0.5 and not usual_gain:
         return []
 
-    def of(node: int) -> np.ndarray:
-        stand_ins = {n for n in search.graph[node] if chances.get((n, node), 0) > _STAND_IN}
-        return run_offsets(search.selector(node), search.choices[node].fit, stand_ins)
+    def without_stand_ins(node: int) -> Fit:
+        choice, selector = search.choices[node], search.selector(node)
+        stand_ins = {
+            n
+            for n in set(choice.fit.parents) - selector.required
+            if chances[n, node] > _STAND_IN or choice.evidence[n].gain < usual_gain
+        }
+        rest = set(choice.fit.parents) - stand_ins
+        return selector.refit(choice.fit, rest, thorough=True) if stand_ins else choice.fit
 
-    return search.each(of, range(search.sample.nnodes))
+    fits = search.each(without_stand_ins, range(search.sample.nnodes))
+    return run_offsets(search.sample, fits, widespread=usual_gain > 0)
 
 
 def _simplify(search: Search) -> None:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from graphlib import TopologicalSorter
+
 import numpy as np
 from scipy import sparse, stats
 
+from knockdag.learners.recorded.mechanisms import linear
 from knockdag.learners.recorded.mechanisms.family import PENALTY, Fit, Parents, chance_gain
-from knockdag.learners.recorded.mechanisms.parents import Selector
 from knockdag.learners.recorded.mechanisms.regression import Regression
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
-_SMALL, _LARGEST = 0.25, 0.45  # Offsets between runs, in standard deviations of the node.
+_SMALL = 0.25  # An offset between runs, in standard deviations of the node.
+_LARGEST = (0.45, 1.35)  # The same, where few nodes have offsets and where most do.
+_NEGLIGIBLE = 0.005  # A variance between runs, over that of one row.
+_CURVED = 0.05  # What curves gain over lines, in log-likelihood for each row.
 # The root of a gain within regimes, over the one expected: with no arc, and with one.
 _ROOTS, _SPREADS = np.array([0.0, 1.0]), np.array([0.1, 0.3])
 _SHOWN = 5.0  # A chi-square from which a parent has moved the mean.
@@ -59,25 +65,57 @@ def chances_of_run_effects(signs: np.ndarray) -> np.ndarray:
     return posterior @ (prior * bayes / fits) / posterior.sum()
 
 
-def run_offsets(selector: Selector, fit: Fit, stand_ins: set[int]) -> np.ndarray:
-    """Each regime's offset in a node, as a random effect. A large one is no run effect."""
-    sample, node = selector.sample, selector.node
+def run_offsets(sample: Sample, fits: Sequence[Fit], widespread: bool) -> list[np.ndarray]:
+    """Each node's offset in each regime. Parents come first, or a child would be given theirs."""
+    offsets = [np.zeros(len(sample.targets))] * len(fits)
+    for node in TopologicalSorter(dict(enumerate(fit.parents for fit in fits))).static_order():
+        if not sample.variables[node].categorical and sample.usual(node).any():
+            parents = sample.codes[list(fits[node].parents)]
+            for line, parent in zip(parents, fits[node].parents, strict=True):
+                line -= offsets[parent][sample.regime]
+            errors = sample.codes[node] - fits[node].mechanism.mean(parents)
+            offsets[node] = _offsets(sample, node, errors, _LARGEST[widespread])
+    return offsets
+
+
+def _offsets(sample: Sample, node: int, errors: np.ndarray, largest: float) -> np.ndarray:
+    """The regimes' mean errors, as a random effect. A large one is no run effect."""
     usual, nregimes = sample.usual(node), len(sample.targets)
-    if sample.variables[node].categorical or not usual.any():
-        return np.zeros(nregimes)
-    if stand_ins:
-        fit = selector.refit(fit, set(fit.parents) - stand_ins, thorough=True)
-    errors = (sample.codes[node] - fit.mechanism.mean(sample.codes[list(fit.parents)]))[usual]
+    errors = errors[usual]
     sizes = np.bincount(sample.regime[usual], minlength=nregimes)
     means = np.bincount(sample.regime[usual], errors, nregimes) / sizes.clip(1)
-    sampling, small = errors.var() / sizes.clip(1) + 1e-12, (sizes > 0) & (abs(means) < _LARGEST)
+    sampling, small = errors.var() / sizes.clip(1) + 1e-12, (sizes > 0) & (abs(means) < largest)
     if (small * means**2 / sampling).sum() / 2 < chance_gain(int(small.sum()), PENALTY):
         return np.zeros(nregimes)
     variance = max((means**2 - sampling) @ (sizes * small), 0) / max(sizes @ small, 1)
     return small * means * variance / (variance + sampling)
 
 
-def run_variance(sample: Sample, node: int, fit: Fit) -> float:
+def gain_from_offsets(sample: Sample, fits: Mapping[int, Fit]) -> float:
+    """What the median node would gain from an offset in each regime; 0 if that is negligible."""
+    variance = float(np.median([_run_variance(sample, *each) for each in fits.items()] or [0]))
+    return variance * sample.nrows / 2 if variance > _NEGLIGIBLE else 0.0
+
+
+def are_curved_within_regimes(sample: Sample, fits: Mapping[int, Fit]) -> bool:
+    """A curve can also bend to fit what differs between runs, and a line is then the better fit."""
+
+    def spread(node: int, fit: Fit) -> float:
+        usual, inputs = sample.usual(node), sample.codes[list(fit.parents)]
+        regime, errors = (
+            sample.regime[usual],
+            (sample.codes[node] - fit.mechanism.mean(inputs))[usual],
+        )
+        means = np.bincount(regime, errors) / np.bincount(regime).clip(1)
+        return float((errors - means[regime]).std()) + 1e-9
+
+    ratios = [
+        spread(n, linear.refit(sample, n, fit.parents)) / spread(n, fit) for n, fit in fits.items()
+    ]
+    return bool(np.log(ratios).mean() > _CURVED)
+
+
+def _run_variance(sample: Sample, node: int, fit: Fit) -> float:
     """How much the regimes' mean residuals vary beyond chance, over the variance of one row's."""
     usual = sample.usual(node)
     regime, residuals = sample.regime[usual], fit.residuals[:1, usual].sum(axis=0)

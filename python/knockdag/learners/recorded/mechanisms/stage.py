@@ -128,8 +128,7 @@ def fit_nonlinear(
             known,
             forbidden,
             simplify=option == "auto",
-            # A curve can bend to fit what differs between runs; the linear model has a term for it.
-            steady=taken if optional else None,
+            optional=optional,
             threads=threads,
             advance=bar.update,
         )
