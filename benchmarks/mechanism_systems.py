@@ -181,3 +181,32 @@ def simulate(
         np.append(np.argsort(shuffle), -1)[target],
         arcs[hidden:, hidden:][np.ix_(shuffle, shuffle)],
     )
+
+
+def counts_and_categories(
+    seed: int, ncategories: int = 4, ncounts: int = 36, rows: int = 200
+) -> Simulated:
+    """Counts whose log rates follow categories and other rates. Every other node is targeted.
+
+    A category is set at random, and a rate is lowered to a quarter. There are 2,000 controls.
+    """
+    rng, nnodes = np.random.default_rng(seed), ncategories + ncounts
+    arcs = np.triu(rng.random((nnodes, nnodes)) < 1.2 / nnodes, 1)
+    arcs[:ncategories] = np.triu(rng.random((ncategories, nnodes)) < 0.12, 1)
+    target = np.concatenate([np.full(2000, -1), np.repeat(range(0, nnodes, 2), rows)])
+    levels = np.empty((len(target), nnodes))  # Categories, and log rates.
+    for node in range(nnodes):
+        own, parents = target == node, np.flatnonzero(arcs[:, node])
+        if node < ncategories:
+            levels[:, node] = table(rng, len(parents))(levels[:, parents])
+            levels[own, node] = rng.integers(LEVELS[table], size=rows * own.any())
+            continue
+        levels[:, node] = rng.normal(np.log(0.25) * own, 0.3)
+        for parent in parents:
+            if parent < ncategories:
+                levels[:, node] += rng.permutation([-0.5, 0, 0.5])[levels[:, parent].astype(int)]
+            else:
+                levels[:, node] += rng.uniform(0.5, 0.9) * rng.choice([-1, 1]) * levels[:, parent]
+    depth = rng.normal(0, 0.3, (len(target), 1)) + rng.normal(2.5, 0.7, ncounts)
+    levels[:, ncategories:] = rng.poisson(np.exp(levels[:, ncategories:] + depth))
+    return Simulated(levels, target, arcs)

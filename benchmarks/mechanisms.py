@@ -16,7 +16,7 @@ import knockdag as kd
 from benchmarks import learn_peers
 from benchmarks.harness import option_parser, print_table
 from benchmarks.learn_data import Case
-from benchmarks.mechanism_systems import Simulated, simulate
+from benchmarks.mechanism_systems import Simulated, counts_and_categories, simulate
 
 SYSTEMS = {
     "neural": functools.partial(simulate, "neural", 20, 60),
@@ -55,8 +55,10 @@ SYSTEMS = {
     "grades": functools.partial(simulate, "ordinal", 20, 40, controls=600, rows=60),
     "tables": functools.partial(simulate, "table", 20, 35),
     "log odds": functools.partial(simulate, "logit", 20, 60),
+    "counts and categories": counts_and_categories,
 }
 SMALL = functools.partial(simulate, "additive", 8, 14, controls=400, rows=75)
+_TIMED_NODES = 3
 BINS = np.array([0, 0.01, 0.1, 0.5, 0.9, 0.99, 1.001])
 # For another interpreter, which has the sdcd package.
 SDCD = """
@@ -119,14 +121,14 @@ def best_of(learners: list, system: Simulated, runner: learn_peers.Runner) -> in
 
 
 def network_seconds(system: Simulated) -> float:
-    """One scikit-learn network of 32 units for each node, going by the first two."""
+    """One scikit-learn network of 32 units for each node, going by a few of them."""
     from sklearn.neural_network import MLPRegressor
 
     start = time.process_time()
-    for node in range(2):
+    for node in range(_TIMED_NODES):
         network = MLPRegressor(hidden_layer_sizes=(32,), random_state=0)
         network.fit(np.delete(system.data, node, axis=1), system.data[:, node])
-    return (time.process_time() - start) * len(system.truth) / 2
+    return (time.process_time() - start) * len(system.truth) / _TIMED_NODES
 
 
 def sdcd(system: Simulated, python: str) -> tuple[int, float]:
@@ -155,7 +157,7 @@ def rows(
     """Peers get each cell's first graph. `pairs` gathers each pair's probability and truth."""
     runner = learn_peers.Runner(8)
     for name, systems in cells.items():
-        errors, seconds, counts = [], [], np.zeros(5, int)
+        errors, seconds, counts = [], [], np.zeros(6, int)
         for system in systems:
             start = time.process_time()
             found = kd.learn(system.data, system.targets, threads=1, progress=False)
@@ -164,13 +166,14 @@ def rows(
             frame = found.to_frame(all_pairs=True)
             true, status = system.truth[frame.source, frame.target], frame.status
             wrong = frame.arc & ~true, (status == "direct") & ~true, (status == "absent") & true
-            counts += [true.sum(), *map(np.sum, wrong), len(found.confounded)]
+            counts += [true.sum(), frame.arc.sum(), *map(np.sum, wrong), len(found.confounded)]
             pairs.append(np.column_stack([frame.probability, true]))
         row = [name, ", ".join(map(str, errors)), float(np.mean(seconds)), *counts]
         if "peers" in compared:
             row += [best_of(learners, systems[0], runner) for learners in PEERS.values()]
         if "time" in compared:
-            row.append(seconds[0] / network_seconds(systems[0]))
+            ratios = (own / network_seconds(s) for own, s in zip(seconds, systems, strict=True))
+            row.append(", ".join(f"{ratio:.3f}" for ratio in ratios))
         yield row
 
 
@@ -195,7 +198,7 @@ def main() -> None:
         seeds = range(options.seed, options.seed + options.graphs)
         wanted = (name for name in SYSTEMS if name.startswith(tuple(options.only)))
         cells = {name: [SYSTEMS[name](seed) for seed in seeds] for name in wanted}
-    header = ["cell", "SHD of each graph", "seconds", "arcs", "false", "false direct"]
+    header = ["cell", "SHD of each graph", "seconds", "arcs", "found", "false", "false direct"]
     header += ["true but absent", "confounded", *(PEERS if "peers" in compared else ())]
     pairs: list[np.ndarray] = []
     header += ["time over scikit-learn's"] * ("time" in compared)

@@ -10,6 +10,7 @@ import pytest
 
 import knockdag as kd
 from benchmarks.mechanism_systems import simulate
+from benchmarks.screens_mixed import mixed
 from knockdag.learners.recorded.mechanisms import stage
 from knockdag.systems import workload
 
@@ -313,6 +314,10 @@ def test_a_small_table_with_troubles(trouble):
     found = kd.learn(table.assign(**extra), [set()] * 600 + [{"a"}] * 300, **RUN)
     arcs = {("a" if source == "d" else source, target) for source, target in found.arcs}
     assert arcs - {("a", "d")} == {("a", "b"), ("b", "c")}
+
+
+def test_the_slight_curves_that_hidden_causes_make_leave_a_screen_linear():
+    assert mixed(16).learning()().mechanisms is None
 
 
 def test_skewed_noise_is_no_curve():

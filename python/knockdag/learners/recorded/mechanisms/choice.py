@@ -9,6 +9,7 @@ from knockdag.effects import Shifts
 from knockdag.learners.recorded.mechanisms.family import PENALTY, chance_gain
 from knockdag.learners.recorded.mechanisms.rows import adjusted, chosen_rows
 from knockdag.learners.recorded.mechanisms.sample import Sample
+from knockdag.learners.recorded.perturbations import program_table
 from knockdag.learners.recorded.posterior import Posterior
 from knockdag.learners.recorded.skeleton import Skeleton
 from knockdag.screen import CONTROL
@@ -16,6 +17,8 @@ from knockdag.screen import CONTROL
 FEWEST_ROWS = 500  # With fewer, a network cannot tell a curve from noise.
 _ROWS, _FEWEST_GROUPS, _SMALLEST_GROUP = 2000, 8, 10
 _LEAST_GAIN = 0.02  # For each row. A line with a smaller lack of fit finds the same parents.
+_PLAIN_GAIN = 0.1  # More than a hidden cause with skewed or uniform noise makes of a line.
+_BORNE_OUT = 0.65  # The share of correlations that are arcs, below which much is hidden.
 _BENT_BACKWARDS = 0.05  # What a line with skewed noise can show, read from child to parent.
 _ROWS_FOR_A_CHECK = 50
 _NODES_AT_ONCE = 512
@@ -64,6 +67,9 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     # Cell types bend the rows too. Where the experiments have refuted most correlations, curves are
     # worth fitting only if each regime has the rows to check its own arcs.
     curved &= posterior.edges.arc_share > 0.5 or np.median(shifts.nrows) >= _ROWS_FOR_A_CHECK
+    # So do hidden causes and programs, a little, and only the linear model has terms for those.
+    if curved.any() and gain.max() < _PLAIN_GAIN:
+        curved &= posterior.edges.arc_share > _BORNE_OUT and program_table(posterior).empty
     found = curved.copy()
     found[source[curved[target]]] = found[target[curved[source]]] = True
     for column in codes.T:
