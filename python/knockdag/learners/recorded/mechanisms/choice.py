@@ -18,6 +18,7 @@ FEWEST_ROWS = 500  # With fewer, a network cannot tell a curve from noise.
 _ROWS, _FEWEST_GROUPS, _SMALLEST_GROUP = 2000, 8, 10
 _LEAST_GAIN = 0.02  # For each row. A line with a smaller lack of fit finds the same parents.
 _PLAIN_GAIN = 0.1  # More than a hidden cause with skewed or uniform noise makes of a line.
+_FEW_CURVED = 0.125  # A share of the nodes.
 _BORNE_OUT = 0.65  # The share of correlations that are arcs, below which much is hidden.
 _BENT_BACKWARDS = 0.05  # What a line with skewed noise can show, read from child to parent.
 _ROWS_FOR_A_CHECK = 50
@@ -67,8 +68,9 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     # Cell types bend the rows too. Where the experiments have refuted most correlations, curves are
     # worth fitting only if each regime has the rows to check its own arcs.
     curved &= posterior.edges.arc_share > 0.5 or np.median(shifts.nrows) >= _ROWS_FOR_A_CHECK
-    # So do hidden causes and programs, a little, and only the linear model has terms for those.
-    if curved.any() and gain.max() < _PLAIN_GAIN:
+    # Hidden causes and programs bend a few nodes a little, and only the linear model has terms for
+    # them.
+    if 0 < curved.mean() < _FEW_CURVED and gain.max() < _PLAIN_GAIN:
         curved &= posterior.edges.arc_share > _BORNE_OUT and program_table(posterior).empty
     found = curved.copy()
     found[source[curved[target]]] = found[target[curved[source]]] = True
@@ -126,7 +128,7 @@ def _without_shared_spread(
     sizes[~usual | ~sizes.any(axis=1, keepdims=True)] = 1
     shared = np.median(members @ sizes.T, axis=1) / members.sum(axis=1)
     shared = shared.clip(1e-6).astype(np.float32)[group]
-    usual = usual & (np.median(sizes, axis=0) < _WILD * shared)
+    usual = usual & (2 * np.count_nonzero(sizes < _WILD * shared, axis=0) > len(sizes))
     return lines * usual / shared, usual
 
 

@@ -38,6 +38,10 @@ class Fit:
     slack: float = 0.0  # What an idle parent gains on average, since the fit is not exact.
     overfit: float = 0.0  # What a parent may gain from the noise, once the fit has settled with it.
 
+    def errors(self, sample: Sample, node: int) -> np.ndarray:
+        """A quantity less its fitted mean, in every row."""
+        return sample.codes[node] - self.mechanism.mean(sample.codes[list(self.parents)])
+
 
 class Family(Protocol):
     def first(self, sample: Sample, node: int, likely: Parents, allowed: Parents, /) -> Fit:

@@ -38,12 +38,8 @@ def with_grades(sample: Sample, graph: Sequence[Parents]) -> Sample:
         if len(variable.levels) > 2 and neighbours:
             across = np.hstack([sample.block(node) @ sample.block(n).T for n in neighbours])
             axes, strengths, _ = np.linalg.svd(across / np.sqrt(sample.nrows), full_matrices=False)
-            # These are chi-squares, less their degrees of freedom.
-            first, whole = (
-                strengths[0] ** 2 - sum(across.shape),
-                strengths @ strengths - across.size,
-            )
-            if first > _ONE_SCALE * whole:
+            squares = strengths**2  # Chi-squares, which count beyond their degrees of freedom.
+            if squares[0] - sum(across.shape) > _ONE_SCALE * (squares.sum() - across.size):
                 grades[node] = axes[:, 0] @ variable.features(np.arange(variable.nplaces))
     return replace(sample, grades=grades)
 
@@ -84,9 +80,8 @@ def fit_graded(
     # The effects of the places are `basis` times the departures and then the slopes of the trends.
     along = block_diag(*trends)
     basis = np.hstack([np.eye(len(along)), along])
-    term = np.repeat(
-        range(len(trends) + along.shape[1]), [*map(len, trends), *[1] * along.shape[1]]
-    )
+    lengths = [*map(len, trends), *[1] * along.shape[1]]
+    term = np.repeat(range(len(lengths)), lengths)
     design, counts = _design(places[:, 1:] - 1, len(along)) @ basis, counts.T
     effects, grades = centred @ (shares * scores), np.array([free[0], scores])
     slopes = effects @ along / np.square(along).sum(axis=0)

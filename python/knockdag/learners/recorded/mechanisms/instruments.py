@@ -54,10 +54,8 @@ def value_against_noise(
     A cause acts through its whole value. A hidden cause that it shares with the node is only in its
     noise, to which its parents add nothing of use (a control function; Hausman, 1978).
     """
-    expected = source_fit.mechanism.mean(sample.codes[list(source_fit.parents)])
-    part = sample.part(
-        [*fit.parents, node], (sample.codes[source] - expected) * sample.usual(source)
-    )
+    own_noise = source_fit.errors(sample, source) * sample.usual(source)
+    part = sample.part([*fit.parents, node], own_noise)
     target = len(fit.parents)
     near = replace(fit, parents=tuple(range(target)))
     others = tuple(k for k, parent in enumerate(fit.parents) if parent != source)

@@ -100,19 +100,16 @@ def gain_from_offsets(sample: Sample, fits: Mapping[int, Fit]) -> float:
 def are_curved_within_regimes(sample: Sample, fits: Mapping[int, Fit]) -> bool:
     """A curve can also bend to fit what differs between runs, and a line is then the better fit."""
 
-    def spread(node: int, fit: Fit) -> float:
-        usual, inputs = sample.usual(node), sample.codes[list(fit.parents)]
-        regime, errors = (
-            sample.regime[usual],
-            (sample.codes[node] - fit.mechanism.mean(inputs))[usual],
-        )
-        means = np.bincount(regime, errors) / np.bincount(regime).clip(1)
-        return float((errors - means[regime]).std()) + 1e-9
-
-    ratios = [
-        spread(n, linear.refit(sample, n, fit.parents)) / spread(n, fit) for n, fit in fits.items()
-    ]
-    return bool(np.log(ratios).mean() > _CURVED)
+    gains = []
+    for node, curve in fits.items():
+        usual, spreads = sample.usual(node), []
+        regime = sample.regime[usual]
+        for fit in (linear.refit(sample, node, curve.parents), curve):
+            errors = fit.errors(sample, node)[usual]
+            means = np.bincount(regime, errors) / np.bincount(regime).clip(1)
+            spreads.append((errors - means[regime]).std() + 1e-9)
+        gains.append(np.log(spreads[0] / spreads[1]))
+    return bool(np.mean(gains) > _CURVED)
 
 
 def _run_variance(sample: Sample, node: int, fit: Fit) -> float:

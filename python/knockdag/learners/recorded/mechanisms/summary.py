@@ -29,12 +29,11 @@ def discovery_with_mechanisms(
 ) -> Discovery:
     """A line's lack of fit at those nodes looks like hidden causes, off-targets and programs."""
     taken, hits, pairs = fitted.taken, posterior.off_targets, posterior.pairs
+    in_doubt = taken[hits.target] & ~has_siblings(posterior.means.shifts)[hits.source]
     from_program = (pairs.source >= len(taken)) & taken[pairs.target]
     posterior = replace(
         posterior,
-        off_targets=hits.take(
-            ~taken[hits.target] | has_siblings(posterior.means.shifts)[hits.source]
-        ),
+        off_targets=hits.take(~in_doubt),
         pairs=pairs._replace(log_odds=np.where(from_program, -np.inf, pairs.log_odds)),
     )
     found = discovery_of(screen, test, posterior, table, linear_others)
