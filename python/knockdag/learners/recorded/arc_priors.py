@@ -81,7 +81,7 @@ class ArcPriors:
         nmoved = self._is_moved.sum() + 0.1
         telling = _TELLING_SHARE * means.nmeasured
         self._elsewhere = nmoved / (nmoved + _TELLING_TARGETS) / (1 + (telling / nmoved) ** 3)
-        self._counted = _NO_PAIRS
+        self._counted, self.passed_share = _NO_PAIRS, _passed_share(means, moved)
 
     def _set_skeleton(self, skeleton: Skeleton) -> None:
         self._skeleton, self._reliability = skeleton, reliabilities(self._means, skeleton)
@@ -287,6 +287,17 @@ class ArcPriors:
             self._rates[kind] = shape * scale
             # Pairs are called absent by this rate, so the upper end of its interval is taken.
             self._highest_rates[kind] = special.gammaincinv(shape, 0.95) * scale
+
+
+def _passed_share(means: Means, moved: np.ndarray) -> float:
+    """The slope of an arc for a small shift of its source, over that for a target's own shift.
+
+    Counts multiply, and a knockdown is a shorter step on their scale than in logarithms.
+    """
+    if not moved.any():
+        return 1.0
+    node, shift = means.own_node[moved], means.at_targets(means.shift)[moved]
+    return float(np.median(shift * means.scale[node] / means.on_users_scale(node, shift)))
 
 
 def _chance_of_showing(pairs: WeighedPairs) -> np.ndarray:

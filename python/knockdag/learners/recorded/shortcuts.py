@@ -51,6 +51,7 @@ class Shortcuts:
         self._pairs, self._likelihoods = pairs, likelihoods
         self._is_exact = is_exact & (not priors.attenuation.is_likely)
         self._slab, self._base_odds = priors.slab, priors.base_odds
+        self._passed_share = priors.passed_share
         self._forbidden = priors.given.forbidden
         self._mediator_share = priors.mediator_share
         self._untargeted = np.flatnonzero(~priors.is_target[: likelihoods.nnodes])
@@ -155,7 +156,8 @@ class Shortcuts:
         arcs = np.flatnonzero(pairs.chosen & ~self._is_exact)
         source, target = pairs.source[arcs], pairs.target[arcs]
         spread = slab.spread * np.sqrt(2 * slab.size**2 + slab.spread**2)
-        product = Slab(slab.size**2, spread, slab.wide * slab.size, 0.5, slab.wide_share)
+        sizes = np.array([slab.size**2, spread, slab.wide * slab.size]) * self._passed_share
+        product = Slab(*sizes, 0.5, slab.wide_share)
         blind = self._bayes(product, pairs.score[arcs], pairs.information[arcs], target)
         # Both routes are judged by the source's rate: a mediator would have given an edge too.
         blind += (self._prior[arcs] - self._base_odds[source]).clip(-_MOST_ODDS, _MOST_ODDS)
