@@ -69,6 +69,8 @@ def broken_promises(cases: Iterable[Case], seed: int) -> Iterator[list[object]]:
             counts.append((name, len(pairs.query(rows)), among))
         for name, change in CHANGES.items():
             other = change(case, rng).learning()().arcs
-            counts.append((f"arcs that change with {name}", len(other ^ found.arcs), len(found.arcs)))
+            counts.append(
+                (f"arcs that change with {name}", len(other ^ found.arcs), len(found.arcs))
+            )
     for name, own in pd.DataFrame(counts).groupby(0, sort=False):
         yield [name, own[1].sum(), own[2].sum(), f"{(own[1] > 0).sum()} of {len(own)}"]

@@ -125,6 +125,7 @@ py::dict to_dict(Sweep&& sweep, const Hyperparameters& given) {
   out["run_information"] = column(sweep.run_effect, information);
   out["bend_score"] = column(sweep.lack_of_fit, score);
   out["bend_information"] = column(sweep.lack_of_fit, information);
+  out["node_information"] = to_array(std::move(sweep.node_information));
   out["exposure"] = to_array(std::move(sweep.exposure));
   out["silent_odds"] = to_array(std::move(sweep.silent_odds));
   return out;

@@ -139,6 +139,7 @@ Sweep MeansModel::sweep(Hyperparameters& given, const std::vector<Node>& order,
   out.run_effect.resize(nnodes());
   out.lack_of_fit.resize(nnodes());
   out.exposure.resize(nnodes());
+  out.node_information.resize(nnodes());
   out.silent_odds.resize(nnodes());
   if (state_.forget_unmoved()) likelihoods_ = {};
   residuals_.weigh_by(std::move(given.precision));
@@ -146,6 +147,7 @@ Sweep MeansModel::sweep(Hyperparameters& given, const std::vector<Node>& order,
     context.poll();
     if (!state_.open(node)) continue;
     project(node, given);
+    out.node_information[node] = local_information_;
     slopes_.clear();
     std::fill(shift_.begin(), shift_.end(), 0.0);
     const bool measured = static_cast<std::size_t>(node) < nmeasured();
@@ -173,6 +175,7 @@ Sweep MeansModel::sweep(Hyperparameters& given, const std::vector<Node>& order,
 void MeansModel::project(Node node, const Hyperparameters& given) {
   const Residuals::Projection found = residuals_.project(node, state_.descendants(), response_);
   information_ = found.information;
+  local_information_ = found.local_information;
   shared_ = found.own;
   variance_.resize(nunits());
   estimate_shifts(state_.open_shifts().data(), given.sampling.data(), given.run_effect[node],

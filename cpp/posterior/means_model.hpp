@@ -52,6 +52,8 @@ struct WeighedPair {
 struct Sweep {
   std::vector<WeighedPair> pairs;
   std::vector<Likelihood> run_effect, lack_of_fit;
+  // On each node's shift, from a unit of one row, were the hidden states known.
+  std::vector<double> node_information;
   std::vector<double> exposure;  // For each source, the expected number of arcs that would show.
   std::vector<double> silent_odds;
 };
@@ -111,7 +113,7 @@ class MeansModel {
 
   // Of the node in hand. `shared_` is its own entry of the precision times its total effects.
   std::vector<double> response_, variance_, shift_, squares_;
-  double information_ = 0, shared_ = 0, background_ = 0, hit_scale_ = 1;
+  double information_ = 0, local_information_ = 0, shared_ = 0, background_ = 0, hit_scale_ = 1;
   Entries slopes_;
   // Most nodes and units are plainly no parents, and never become candidates.
   std::vector<char> marks_;

@@ -97,6 +97,7 @@ Residuals::Projection Residuals::project(Node node, const Entries& effects,
   for (const auto& [descendant, effect] : effects) {
     if (is_measured(descendant)) found.information += effect * direction_[descendant];
   }
+  found.local_information = found.information;
   scores.assign(nunits_, 0.0);
   for (const Node other : touched_) {
     const double factor = std::exchange(direction_[other], 0.0);

@@ -41,6 +41,7 @@ class Residuals {
   // With t the total effects of `node` and P the precision: t'Pt, and the node's own entry of Pt.
   struct Projection {
     double information, own;
+    double local_information = 0;  // The first, for the sparse part of P.
   };
   // Also sets `scores` to t'P times each unit's residuals.
   Projection project(Node node, const Entries& effects, std::vector<double>& scores);

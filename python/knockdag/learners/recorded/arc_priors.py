@@ -18,6 +18,7 @@ from knockdag.learners.recorded.edge_types import (
     reliabilities,
     unchecked,
 )
+from knockdag.learners.recorded.guides import Guides
 from knockdag.learners.recorded.hyperparameters import Slab, fit_slab, propensities
 from knockdag.learners.recorded.means import Means
 from knockdag.learners.recorded.posterior import WeighedPairs, places
@@ -76,6 +77,7 @@ class ArcPriors:
         self._rates = self._first_rate * np.where(self._varies, self._first_unseen, 1)
         self._highest_rates = self._rates.copy()
         self._count, self._expected = np.ones((2, nnodes))
+        self._silent = np.zeros(nnodes, dtype=bool)
         self._silent_share, self._narcs = np.ones(nnodes), np.zeros(nnodes)
         # Targets are picked as likely regulators, so a few of them say little of the other nodes.
         nmoved = self._is_moved.sum() + 0.1
@@ -198,11 +200,11 @@ class ArcPriors:
         out: Mapping[str, np.ndarray],
         pairs: WeighedPairs,
         is_exact: np.ndarray,
-        silent_share: np.ndarray,
+        guides: Guides,
         pace: float,
     ) -> None:
         """The edge types and the share of mediators go only `pace` of the way."""
-        self._silent_share = silent_share
+        self._silent_share, self._silent = guides.silent_share, guides.silent
         self._explained = pair_keys(listed.source, listed.target), out["explained"]
         if not self._means.has_interventions:
             return
@@ -241,7 +243,8 @@ class ArcPriors:
         # A wrong direction makes edges cancel too, so this counts for little as a check.
         bayes[:, :2] -= self._confounding.own.clip(max=_MOST_BY_CANCELLING)[:, None]
         firm = (skeleton.z > _FIRM_Z) & ~self._means.sampled[skeleton.source]
-        firm &= (along >= 0) & pairs.chosen[along]
+        # The shift of a silent source has no scale of its own, and so neither have its effects.
+        firm &= (along >= 0) & pairs.chosen[along] & ~self._silent[skeleton.source]
         self.attenuation = fit_attenuation(
             skeleton.slope[firm], skeleton.variance[firm], pairs.take(along[firm])
         )

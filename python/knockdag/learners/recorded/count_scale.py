@@ -36,9 +36,12 @@ def from_means(
     """
     bend = (1 - power[:, :1]) * variance
     added = bend * poisson[:, None]
-    plain = _fold(shift, _ANSCOMBE)
-    fold = (plain + added) / (1 + added)
-    shift = (1 + added) * _shift(fold, _side(fold > 1, power[:, None])) + bend / 2 / (1 + added)
+    root = (1 + shift * _ANSCOMBE).clip(0)
+    plain, stretch = root * np.sqrt(root), 1 + added
+    # In single precision these take a seventh of the time, and a screen has a hundred million.
+    fold = ((plain + added) / stretch).astype(np.float32).clip(1e-30)
+    side = _side(fold > 1, power[:, None].astype(np.float32))
+    shift = stretch * ((np.exp(side * np.log(fold)) - 1) / side) + bend / 2 / stretch
     least = _STANDS_OUT * np.sqrt(variance)
     count, _ = high = np.nonzero(shift > least)
     most = np.sqrt(_deviance(plain[high].clip(1), poisson[count]))

@@ -29,6 +29,7 @@ _FIRST_LACK_OF_FIT, _MOST_LACK_OF_FIT, _LACK_OF_FIT_PRECISION = 0.05, 0.5, 400.0
 _BEND_OF_COUNTS = 0.04  # Effects that multiply are only this linear on the scale of counts.
 _AMPLE_MEANS, _ENOUGH_MEANS = 40, 1 << 22
 _MOSTLY_EXACT = 0.6
+_EARLY_TRADE = 20.0  # The log-odds that a trade needs in the first sweeps.
 _SHARED_DF = 30  # What the other nodes add to the degrees of freedom of a run effect.
 
 
@@ -186,14 +187,16 @@ class _Fit:
         guides.update(out, pairs.source[pairs.chosen], first=self.nsweeps == 1)
         # Later steps are shorter, so that an arc and what replaces it cannot alternate.
         pace = min(_FULL_STEPS / self.nsweeps, 1) ** 2
-        priors.update(listed, out, pairs, self.is_exact, guides.silent_share, pace)
+        priors.update(listed, out, pairs, self.is_exact, guides, pace)
         self.off_targets.update(self.hits, priors.by_edges)
         steady = self._update_noise(run_effect, pace) if self.is_noisy else True
         then = np.append(before.probability, 0)[before.find(pairs.source, pairs.target)]
         slight = _SLIGHT * (self.nsweeps > _EARLY_SWEEPS)
         change = (np.abs(pairs.probability - then) - slight).clip(0).sum()
         settled = change < 0.01 * then.sum() + 0.1
-        self.shortcuts = Shortcuts(pairs, self.is_exact, self._likelihoods(), priors)
+        self.shortcuts = Shortcuts(
+            pairs, self.is_exact, self._likelihoods(), priors, out["node_information"]
+        )
         self.trades = self.shortcuts.best_trades(self.tried)
         settled &= len(self.trades.arc) < 0.003 * then.sum() + 1e-9
         return bool(self.nsweeps > 1 and not warming and steady and settled)
@@ -203,7 +206,8 @@ class _Fit:
         if not self.nsweeps:  # The hidden nodes have no children to go by yet.
             return self.order[self.nnodes - self.means.nmeasured :]
         # While many arcs are missing, a false mediator can stand in for them.
-        arc, node, key, _ = self.trades.take(slice(None if self.nsweeps >= _WARM_SWEEPS else 0))
+        least = 0 if self.nsweeps >= _WARM_SWEEPS else _EARLY_TRADE
+        arc, node, key, _ = self.trades.take(self.trades.log_odds > least)
         self.model.drop(self.pairs.source[arc], self.pairs.target[arc])
         self.tried = np.append(self.tried, key)
         # The old targets come next, or their other children would each take an arc in their place.
@@ -242,7 +246,7 @@ class _Fit:
         return Posterior(
             means,
             self.skeleton,
-            self.pairs._replace(log_odds=self.shortcuts.averaged_odds(self.tried)),
+            self.pairs._replace(log_odds=self.shortcuts.averaged_odds()),
             self.hits,
             self.priors.edges,
             self.priors.attenuation,

@@ -22,7 +22,6 @@ from knockdag.support.strips import strips
 
 _PLAUSIBLE = 0.02  # A pair below this probability is no part of another route.
 _MOST_ODDS = 30.0
-_MISJUDGED = 2.0  # A trade that failed in spite of these log-odds was not weighed well.
 
 
 class Trades(NamedTuple):
@@ -47,7 +46,9 @@ class Shortcuts:
         is_exact: np.ndarray,
         likelihoods: PairLikelihoods,
         priors: ArcPriors,
+        node_information: np.ndarray,
     ) -> None:
+        self._node_information = node_information.clip(1e-100)
         self._pairs, self._likelihoods = pairs, likelihoods
         self._is_exact = is_exact & (not priors.attenuation.is_likely)
         self._slab, self._base_odds = priors.slab, priors.base_odds
@@ -72,10 +73,9 @@ class Shortcuts:
             np.maximum.at(best, node, trades.log_odds)
         return trades.take(trades.log_odds >= np.maximum(best[ends[0]], best[ends[1]]))
 
-    def averaged_odds(self, tried: np.ndarray) -> np.ndarray:
+    def averaged_odds(self) -> np.ndarray:
         """The pairs' log-odds, with the graphs that have another route for an arc counted too."""
         pairs, trades = self._pairs, self._trades
-        trades = trades.take((trades.log_odds < _MISJUDGED) | ~np.isin(trades.key, tried))
         odds = trades.log_odds.clip(max=0)
         against = np.bincount(trades.arc, np.exp(odds), len(pairs.source)) + self._unseen_routes()
         with np.errstate(divide="ignore"):
@@ -121,9 +121,10 @@ class Shortcuts:
         arc, second = self._beside(pairs.chosen, pairs.source)
         arc, second = (x[pairs.source[arc] != pairs.target[second]] for x in (arc, second))
         source, child = pairs.source[arc], pairs.target[second]
-        information = self._likelihoods.of(source, child)[1]
-        passed = pairs.overlap[second] * pairs.effect[arc] * information
-        odds = self._gain(source, child, passed, 0 * passed) - self._plain[arc]
+        ratio = self._node_information[child] / self._node_information[pairs.target[arc]]
+        told = pairs.information[arc] * ratio
+        passed = pairs.overlap[second] * pairs.score[arc] * ratio
+        odds = self._gain(source, child, passed, told) - self._plain[arc]
         return Trades(arc, child, pair_keys(source, child), odds)
 
     def _gain(
