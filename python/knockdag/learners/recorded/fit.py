@@ -246,7 +246,7 @@ class _Fit:
         return Posterior(
             means,
             self.skeleton,
-            self.pairs._replace(log_odds=self.shortcuts.averaged_odds()),
+            self.pairs._replace(log_odds=self.shortcuts.averaged_odds(self.tried)),
             self.hits,
             self.priors.edges,
             self.priors.attenuation,

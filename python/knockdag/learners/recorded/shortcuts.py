@@ -22,6 +22,7 @@ from knockdag.support.strips import strips
 
 _PLAUSIBLE = 0.02  # A pair below this probability is no part of another route.
 _MOST_ODDS = 30.0
+_MISJUDGED = 2.0  # A trade that failed in spite of these log-odds was not weighed well.
 
 
 class Trades(NamedTuple):
@@ -57,8 +58,11 @@ class Shortcuts:
         self._mediator_share = priors.mediator_share
         self._untargeted = np.flatnonzero(~priors.is_target[: likelihoods.nnodes])
         self._prior = np.nan_to_num(pairs.log_odds - pairs.slab_bayes, nan=-np.inf)
+        # What the background could explain of an arc is no evidence for it, or for any other.
+        clear = likelihoods.clear_share(pairs.information, pairs.target)
+        self._score, self._information = pairs.score * clear, pairs.information * clear
         # The odds against no arc at all, before rival parents took their share.
-        plain = self._prior + self._bayes(self._slab, pairs.score, pairs.information, pairs.target)
+        plain = self._prior + _core.slab_log_bayes(self._slab, self._score, self._information)
         self._plain = np.maximum(plain, pairs.log_odds)
 
     def best_trades(self, tried: np.ndarray) -> Trades:
@@ -73,9 +77,10 @@ class Shortcuts:
             np.maximum.at(best, node, trades.log_odds)
         return trades.take(trades.log_odds >= np.maximum(best[ends[0]], best[ends[1]]))
 
-    def averaged_odds(self) -> np.ndarray:
+    def averaged_odds(self, tried: np.ndarray) -> np.ndarray:
         """The pairs' log-odds, with the graphs that have another route for an arc counted too."""
         pairs, trades = self._pairs, self._trades
+        trades = trades.take((trades.log_odds < _MISJUDGED) | ~np.isin(trades.key, tried))
         odds = trades.log_odds.clip(max=0)
         against = np.bincount(trades.arc, np.exp(odds), len(pairs.source)) + self._unseen_routes()
         with np.errstate(divide="ignore"):
@@ -106,8 +111,8 @@ class Shortcuts:
         arc, second = self._beside(pairs.chosen, pairs.target)
         source, mediator = pairs.source[arc], pairs.source[second]
         # Without the arc, what it explains would be evidence of an effect on the mediator.
-        passed = pairs.overlap[second] * pairs.score[arc]
-        told = pairs.overlap[second] ** 2 * pairs.information[arc]
+        passed = pairs.overlap[second] * self._score[arc]
+        told = pairs.overlap[second] ** 2 * self._information[arc]
         # All the arcs from one source that agree in sign can be traded at once.
         group = np.unique(pair_keys(2 * source + (passed > 0), mediator), return_inverse=True)[1]
         sums = [np.bincount(group, part)[group] for part in (passed, told, self._plain[arc])]
@@ -122,8 +127,8 @@ class Shortcuts:
         arc, second = (x[pairs.source[arc] != pairs.target[second]] for x in (arc, second))
         source, child = pairs.source[arc], pairs.target[second]
         ratio = self._node_information[child] / self._node_information[pairs.target[arc]]
-        told = pairs.information[arc] * ratio
-        passed = pairs.overlap[second] * pairs.score[arc] * ratio
+        passed = pairs.overlap[second] * self._score[arc] * ratio
+        told = self._information[arc] * ratio
         odds = self._gain(source, child, passed, told) - self._plain[arc]
         return Trades(arc, child, pair_keys(source, child), odds)
 
@@ -147,9 +152,8 @@ class Shortcuts:
         pairs, slab = self._pairs, self._slab
         arc, second = self._beside(~pairs.chosen & (pairs.probability > _PLAUSIBLE), pairs.target)
         step = pairs.effect[second]
-        likelihood = pairs.score[arc] * step, pairs.information[arc] * step**2
-        clear = self._likelihoods.clear_share(pairs.information[arc], pairs.target[arc])
-        hinted = _core.slab_log_bayes(slab, likelihood[0] * clear, likelihood[1] * clear)
+        likelihood = self._score[arc] * step, self._information[arc] * step**2
+        hinted = _core.slab_log_bayes(slab, *likelihood)
         hinted += self._unchosen(pairs.source[arc], pairs.source[second]) - self._plain[arc]
         hinted = np.exp((hinted + pairs.log_odds[second].clip(max=0)).clip(max=0))
         odds = np.bincount(arc, hinted, len(pairs.source)).astype(float)
@@ -159,7 +163,7 @@ class Shortcuts:
         spread = slab.spread * np.sqrt(2 * slab.size**2 + slab.spread**2)
         sizes = np.array([slab.size**2, spread, slab.wide * slab.size]) * self._passed_share
         product = Slab(*sizes, 0.5, slab.wide_share)
-        blind = self._bayes(product, pairs.score[arcs], pairs.information[arcs], target)
+        blind = _core.slab_log_bayes(product, self._score[arcs], self._information[arcs])
         # Both routes are judged by the source's rate: a mediator would have given an edge too.
         blind += (self._prior[arcs] - self._base_odds[source]).clip(-_MOST_ODDS, _MOST_ODDS)
         blind = np.exp((blind - self._plain[arcs]).clip(max=_MOST_ODDS))
