@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _FEWEST_NODES, _ENOUGH_NODES, _FEWEST_UNITS = 8, 200, 3
 _QUIETEST = 0.1
-_MOST_INDEPENDENT = 30  # Nodes vary together, so more of them are worth no more than these.
+_MOST_INDEPENDENT = 10  # Nodes vary together, so more of them are worth no more than these.
 
 
 def noise_of_units(shifts: Shifts, varies: np.ndarray) -> np.ndarray:
