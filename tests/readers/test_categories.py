@@ -64,3 +64,14 @@ def test_tables_share_their_levels(patients, tmp_path, assert_same):
 def test_a_flag_for_the_controls_is_not_a_target(table):
     screen = kd.read_screen(table.assign(ctrl=table.target == "ctrl"), "target")
     assert (screen.regimes[0], screen.categories) == ({}, {})
+
+
+def test_a_declared_order_is_kept(tmp_path):
+    order = ["none", "mild", "unused", "severe"]
+    grade = pd.Categorical(["severe", "none", "mild", "severe"], order, ordered=True)
+    frame = pd.DataFrame({"ko": ["ctrl", "ctrl", "grade", "grade"], "grade": grade})
+    frame.to_parquet(tmp_path / "a.parquet")
+    for data in (frame, tmp_path / "a.parquet"):
+        screen = kd.read_screen(data, "ko")
+        assert screen.categories == {"grade": ("none", "mild", "severe")}
+        assert screen.moments().mean[:, 0].tolist() == [1, 1.5]

@@ -26,8 +26,19 @@ def is_plausible(levels: Sequence[Hashable], nrows: int) -> bool:
     return 1 < len(levels) <= min(_FEW_LEVELS, nrows - 1) and not is_dated
 
 
-def levels_and_codes(columns: Sequence[Coded]) -> tuple[tuple[Hashable, ...], list[np.ndarray]]:
-    """One variable's sorted levels, and in each table its places among them; NaN if missing."""
+def declared_order(column: Any) -> list[str]:
+    """The levels of an ordered categorical type, as text."""
+    dtype = getattr(column, "dtype", None)
+    return list(map(text_of, column.dtype.categories)) if getattr(dtype, "ordered", False) else []
+
+
+def levels_and_codes(
+    columns: Sequence[Coded], order: Sequence[str]
+) -> tuple[tuple[Hashable, ...], list[np.ndarray]]:
+    """One variable's levels, and in each table its places among them; NaN if missing.
+
+    The levels in `order` come first, and the rest are sorted.
+    """
     found = [(cell, text_of(cell)) for column in columns for cell in column.values]
     filled = [(cell, text) for cell, text in found if text not in NO_VALUE]
     level: dict[str, Any]
@@ -36,7 +47,8 @@ def levels_and_codes(columns: Sequence[Coded]) -> tuple[tuple[Hashable, ...], li
     else:
         are_numbers = all(isinstance(cell, Real) for cell, _ in filled)
         level = {text: cell if are_numbers else text for cell, text in filled}
-    levels = tuple(sorted(set(level.values())))
+    declared = [level[text] for text in order if text in level]
+    levels = tuple(dict.fromkeys([*declared, *sorted(set(level.values()))]))
     places = {value: place for place, value in enumerate(levels)}
     code = {text: places[value] for text, value in level.items()}
     return levels, [

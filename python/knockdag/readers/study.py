@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from knockdag.readers.annotations import Annotations
-from knockdag.readers.categories import MOST_LEVELS, WithCodes, is_plausible, levels_and_codes
+from knockdag.readers.categories import (
+    MOST_LEVELS,
+    WithCodes,
+    declared_order,
+    is_plausible,
+    levels_and_codes,
+)
 from knockdag.readers.coding import Coded, coded
 from knockdag.readers.grouping import Grouping
 from knockdag.readers.labels import fold, names_in, text_of, words
@@ -48,6 +54,7 @@ class Study:
             self._batches = possible_batches(tables, {*apart, *choice.measured, *choice.nodes})
         self.kept_columns = [*self._batches, *annotations[0].guessed]  # No nodes, yet not left out.
         self._cells: dict[Node, list[Coded]] = {node: [] for node in choice.nodes if node in text}
+        self._orders: dict[Node, list[str]] = {node: [] for node in self._cells}
         # A row's depth shows in all that was measured, not only in the nodes.
         whole = self.has_rows and _may_need_depth(tables, reading)
         self._loaded = choice.measured if whole else [n for n in choice.nodes if n not in text]
@@ -75,8 +82,9 @@ class Study:
         labels = found.read(contents, self.choice.nodes if own else self.choice.measured)
         if not self.has_rows:
             return Contents(blocks, nrows, {}), labels, ()
-        for parts, name in zip(self._cells.values(), own, strict=True):
-            parts.append(coded(cells[name]))
+        for node, name in zip(self._cells, own, strict=True):
+            self._cells[node].append(coded(cells[name]))
+            self._orders[node] += declared_order(cells[name])
         batches = {name: factor_of(coded(cells[name])) for name in self._batches}
         described = found.guides(contents, labels), found.covariates(contents), batches
         return Contents(kept(blocks, nrows * len(self._loaded)), nrows, {}), labels, described
@@ -86,7 +94,7 @@ class Study:
         choice, levels, codes = self.choice, {}, {}
         nrows = sum(contents.nrows for contents in self._contents)
         for node, parts in cells.items():
-            found, places = levels_and_codes(parts)
+            found, places = levels_and_codes(parts, self._orders[node])
             if node in choice.optional and not is_plausible(found, nrows):
                 choice.nodes.remove(node)
                 choice.text.append(node)
