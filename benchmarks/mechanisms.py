@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import random
+import resource
 import subprocess
 import tempfile
 import time
@@ -58,7 +59,6 @@ SYSTEMS = {
     "counts and categories": counts_and_categories,
 }
 SMALL = functools.partial(simulate, "additive", 8, 14, controls=400, rows=75)
-_TIMED_NODES = 3
 BINS = np.array([0, 0.01, 0.1, 0.5, 0.9, 0.99, 1.001])
 # For another interpreter, which has the sdcd package.
 SDCD = """
@@ -120,15 +120,15 @@ def best_of(learners: list, system: Simulated, runner: learn_peers.Runner) -> in
     return min(found)
 
 
-def network_seconds(system: Simulated) -> float:
-    """One scikit-learn network of 32 units for each node, going by a few of them."""
+def network_seconds(system: Simulated, ntimed: int) -> float:
+    """One scikit-learn network of 32 units for each node, going by the first `ntimed`."""
     from sklearn.neural_network import MLPRegressor
 
     start = time.process_time()
-    for node in range(_TIMED_NODES):
+    for node in range(ntimed):
         network = MLPRegressor(hidden_layer_sizes=(32,), random_state=0)
         network.fit(np.delete(system.data, node, axis=1), system.data[:, node])
-    return (time.process_time() - start) * len(system.truth) / _TIMED_NODES
+    return (time.process_time() - start) * len(system.truth) / ntimed
 
 
 def sdcd(system: Simulated, python: str) -> tuple[int, float]:
@@ -152,7 +152,7 @@ def files(folder: Path, pattern: tuple[str, ...]) -> dict[str, list[Simulated]]:
 
 
 def rows(
-    cells: dict[str, list[Simulated]], compared: list[str], pairs: list[np.ndarray]
+    cells: dict[str, list[Simulated]], compared: list[str], ntimed: int, pairs: list[np.ndarray]
 ) -> Iterator[list]:
     """Peers get each cell's first graph. `pairs` gathers each pair's probability and truth."""
     runner = learn_peers.Runner(8)
@@ -172,7 +172,9 @@ def rows(
         if "peers" in compared:
             row += [best_of(learners, systems[0], runner) for learners in PEERS.values()]
         if "time" in compared:
-            ratios = (own / network_seconds(s) for own, s in zip(seconds, systems, strict=True))
+            ratios = (
+                own / network_seconds(s, ntimed) for own, s in zip(seconds, systems, strict=True)
+            )
             row.append(", ".join(f"{ratio:.3f}" for ratio in ratios))
         yield row
 
@@ -183,6 +185,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="the cells whose names start so")
     parser.add_argument("--graphs", type=int, default=2, help="of each of our own systems")
     parser.add_argument("--compare", nargs="*", choices=["peers", "time"], default=["peers"])
+    parser.add_argument("--timed", type=int, default=3, help="nodes that scikit-learn is timed on")
     parser.add_argument("--sdcd", metavar="PYTHON", help="run one small graph beside that package")
     parser.add_argument("--nodes", type=int, help="run one graph of this size, without peers")
     options = parser.parse_args()
@@ -202,12 +205,15 @@ def main() -> None:
     header += ["true but absent", "confounded", *(PEERS if "peers" in compared else ())]
     pairs: list[np.ndarray] = []
     header += ["time over scikit-learn's"] * ("time" in compared)
-    print_table("Errors", header, rows(cells, compared, pairs))
+    print_table("Errors", header, rows(cells, compared, options.timed, pairs))
     probability, true = np.vstack(pairs).T
     place = np.digitize(probability, BINS)
     bins = (place == k for k in np.unique(place))
     table = ([float(probability[b].mean()), float(true[b].mean()), int(b.sum())] for b in bins)
     print_table("Reliability", ["mean probability", "share of arcs", "pairs"], table)
+    if options.nodes:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        print_table("Memory, with the data", ["GB"], [[peak]])
     if options.sdcd:
         print_table("The sdcd package", ["SHD", "seconds"], [sdcd(cells["small"][0], options.sdcd)])
 
