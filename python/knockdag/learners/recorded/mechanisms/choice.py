@@ -62,7 +62,11 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     gain = lack_of_fit(lines, usual, place[source[inside]], place[target[inside]])
     # A parent that only sets a node's spread leaves it without linear parents.
     alone = ~np.isin(quantities, target)
-    gain[alone] += _unequal_spread(lines[alone], usual[alone], members)
+    # An off-target hit changes the spread as well, and the linear model has a term for that.
+    hits, spared = posterior.off_targets, usual[alone]
+    for unit, node in np.column_stack([hits.source, hits.target])[hits.log_odds > 0]:
+        spared[np.ix_(quantities[alone] == node, units == unit)] = False
+    gain[alone] += _unequal_spread(lines[alone], spared, members)
     curved = np.zeros(len(categorical), bool)
     curved[quantities] = (gain > _LEAST_GAIN) & (usual.sum(axis=1) >= FEWEST_ROWS)
     # Cell types bend the rows too. Where the experiments have refuted most correlations, curves are
