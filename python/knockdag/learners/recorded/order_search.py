@@ -23,7 +23,7 @@ _ALL_PAIRS_UP_TO = 24
 _FEW_PARENTS, _FEW_CANDIDATES = 6, 32  # For each node.
 _MOST_ROUNDS, _PAIRS_PER_ARC = 8, 6
 _REQUIRED, _RIDGE = 1e12, 1e-10
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _WIDE = 0.9, 10
 _SLIGHT = 0.1  # Of the edges that states spare: a better order that spares fewer changes nothing.
 
 # Sources, targets and slopes.
@@ -107,8 +107,10 @@ class OrderSearch:
     ) -> tuple[np.ndarray, Candidates]:
         """An order and candidates that suit each other, from the pooled scatter alone."""
         candidates, nnodes = self._first_candidates(rank), len(rank)
-        # Where nearly every node was a target, the changes leave few arcs to be turned.
+        # Where nearly every node was a target, the changes leave few arcs to be turned. With far
+        # fewer rows than nodes, most turns would only fit noise.
         turning = np.isin(np.arange(nnodes), self._means.own_node).mean() < _NEARLY_ALL
+        turning = turning and nnodes < _WIDE * self._scatter.df
         for _ in range(_MOST_ROUNDS):
             skeleton = self._search(candidates, None, rank, precedences, turning=turning)
             rank, firm = skeleton.rank, ~np.isnan(skeleton.margin)
