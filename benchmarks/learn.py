@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,10 +12,12 @@ from benchmarks import learn_ablation, learn_cellbox, learn_papalexi, learn_publ
 from benchmarks.harness import duration, figure, option_parser, print_table, timed
 from benchmarks.learn_families import SIMULATED, STORED, cases
 from benchmarks.learn_peers import LEARNERS, Peer, Runner
+from benchmarks.learn_promises import broken_promises
 from benchmarks.learn_scores import LIMITS, Score, plot_reliability
+from benchmarks.screens_mixed import FAULTS, Recipe, mixed
 from knockdag.systems.workloads import WORKLOADS
 
-PARTS = ["families", "ablation", "papalexi", "cellbox", "graphs"]
+PARTS = ["families", "promises", "ablation", "papalexi", "cellbox", "graphs"]
 
 
 def _peer_cell(peer: Peer) -> str:
@@ -24,16 +27,14 @@ def _peer_cell(peer: Peer) -> str:
     return f"{figure(errors.shd)} ({errors.precision:.2f} / {errors.recall:.2f})"
 
 
-def _own_cells(score: Score, seconds: float) -> list[object]:
+def _own_cells(score: Score) -> list[object]:
     errors = score.errors
     shares = (
         f"**{share:.1%}**" if name in score.broken_limits else f"{share:.1%}"
         for name, share in score.shares.items()
     )
-    return [
-        *(errors.shd, f"{errors.precision:.2f} / {errors.recall:.2f}", *shares),
-        *(f"{score.other_pairs_absent:.0%}", duration(seconds / errors.ngraphs)),
-    ]
+    accuracy = f"{errors.precision:.2f} / {errors.recall:.2f}"
+    return [errors.shd, accuracy, *shares, f"{score.other_pairs_absent:.0%}"]
 
 
 def family_rows(
@@ -52,8 +53,22 @@ def family_rows(
             for peer in peers:
                 peer.add(case)
         if ngraphs:
-            own = _own_cells(scores[family], seconds) if family in scores else []
+            own = [*_own_cells(scores[family]), duration(seconds / ngraphs)] if seconds else []
             yield [family, ngraphs, *own, *map(_peer_cell, peers)]
+
+
+def mixed_rows(seeds: range) -> Iterator[list]:
+    """All the screens, and then those with each reading, each design and each fault."""
+    scores: dict[str, Score] = defaultdict(Score)
+    for seed in seeds:
+        recipe = Recipe.drawn(seed)
+        case = recipe(seed)
+        found = case.learning()()
+        design = f"{recipe.rows} rows a target", f"{recipe.targeted:.0%} targeted"
+        for name in ("anything", recipe.reading, *design, *recipe.faults):
+            scores[name].add(found, case)
+    for name in sorted(scores, key=lambda name: (name != "anything", name in FAULTS, name)):
+        yield [name, scores[name].errors.ngraphs, *_own_cells(scores[name])]
 
 
 def _group(family: str) -> str:
@@ -61,6 +76,8 @@ def _group(family: str) -> str:
         return "Linear workloads"
     if family in STORED:
         return "Others' simulators"
+    if family == "mixed":
+        return "Mixed screens"
     return "Cells and bulk" if family.startswith(("cells", "bulk")) else "Faults, loops and hubs"
 
 
@@ -104,6 +121,11 @@ def main() -> None:
             for family, score in scores.items():
                 groups[_group(family)] += score.bins
             plot_reliability(groups, options.plot)
+    if "promises" in options.parts:
+        header = ["screens with", "graphs", "SHD", "precision / recall", *LIMITS, "others absent"]
+        print_table("Mixed screens", header, mixed_rows(options.seeds))
+        rows = broken_promises(map(mixed, options.seeds[: options.graphs // 10 + 1]), options.seed)
+        print_table("Promises that need no graph", ["what", "pairs", "of", "screens"], rows)
     if "ablation" in options.parts:
         title = "Mean SHD without each term; ! is past a limit on honesty"
         print_table(title, ["family", *learn_ablation.TERMS], ablation_rows(options))

@@ -23,7 +23,7 @@ from knockdag.learners.recorded.shortcuts import Shortcuts
 
 FAMILIES = [
     *("noisy", "hidden", "bent", "hubs", "cells-messy", "cells-few-targets"),
-    *("second-gene", "stress", "wells"),
+    *("second-gene", "stress", "wells", "uneven-noise", "mixed"),
     *("grn/frameshift", "sergio/clean", "inspre/weak_hubs"),
 ]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks.learn_data import Case, simulated, stored
 from benchmarks.screens_counts import Bulk, Cells
 from benchmarks.screens_linear import Linear
+from benchmarks.screens_mixed import mixed
 from benchmarks.screens_unlike import UNLIKE
 from knockdag.systems.workloads import WORKLOADS
 
@@ -33,11 +34,12 @@ SIMULATED: dict[str, Callable[[int], Case]] = {
     "stress": Linear(stress=0.8),
     "skew": Linear(skewed=True, setting=-1),
     "wells": Linear(wells=0.1, nrows=120),
-    "drift": Linear(drift=0.5, setting=-1),
+    "trend": Linear(trend=0.5, setting=-1),
     "replicates": Linear(replicates=3, nrows=4, control_wells=2, setting=-1),
     "loops": Linear(100, 200, nrows=200, control_wells=1, setting=0, loops=0.3),
     "hubs": Linear(100, 200, nrows=200, control_wells=1, setting=0, hubs=True),
     **UNLIKE,
+    "mixed": mixed,
 }
 # Each is the files benchmarks/NAME_*.npz in the folder of public data.
 STORED = [

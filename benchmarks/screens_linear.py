@@ -36,7 +36,7 @@ class Linear:
     swapped: bool = False  # Two regimes have each other's labels.
     stress: float = 0.0  # The share of regimes that also move six nodes, each to its own degree.
     wells: float = 0.0  # The standard deviation of each well's offset on each node.
-    drift: float = 0.0  # That of how far each node's reading moves from the first row to the last.
+    trend: float = 0.0  # That of how far each node's reading moves from the first row to the last.
     replicates: int = 1  # How often each sample is read, with an error of 0.05.
     skewed: bool = False  # The exponential of each value is recorded.
     missing: float = 0.0  # The share of the values that are recorded as -999.
@@ -87,7 +87,7 @@ class Linear:
     def _recorded(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self.replicates > 1:
             values = rng.normal(values.repeat(self.replicates, axis=0), 0.05)
-        values += np.linspace(0, rng.normal(0, self.drift, self.nnodes), len(values))
+        values += np.linspace(0, rng.normal(0, self.trend, self.nnodes), len(values))
         if self.skewed:
             values = np.exp(values)
         values[rng.random(values.shape) < self.missing] = -999

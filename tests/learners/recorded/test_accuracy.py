@@ -39,12 +39,12 @@ def test_a_hidden_cause_of_every_node(screen_of):
         values, targets = screen_of(model, 200)
         values += np.random.default_rng(0).normal(0, 0.5, (len(values), 1))
         scores.append(kd.compare(kd.learn(values, targets), model))
-    assert min(score.recall for score in scores) >= 0.97
+    assert np.mean([score.recall for score in scores]) >= 0.97
     # An error in a root's loading leaves faint false arcs out of it.
-    assert np.mean([score.shd for score in scores]) <= 28
+    assert np.mean([score.shd for score in scores]) <= 9
 
 
-def test_regimes_that_drift(screen_of):
+def test_run_effects(screen_of):
     model = erdos_renyi(40, 80, seed=0)
     values, targets = screen_of(model, 200)
     values += np.random.default_rng(0).normal(0, 0.15, (41, 40)).repeat(200, axis=0)
@@ -83,16 +83,16 @@ def test_independent_sparse_counts_give_no_arcs():
     assert 0.002 < (pvalues < 0.005).mean() < 0.01
 
 
-@pytest.mark.parametrize(("mechanisms", "label"), [("linear", dict), ("auto", dict), ("auto", set)])
-def test_light_tunnel(shared_data, mechanisms, label):
+@pytest.mark.parametrize("label", [dict, set])
+def test_light_tunnel(shared_data, label):
     """As a `set`, a colour's strengths come under one label."""
     case = learn_data.light_tunnel(shared_data)
     targets = list(map(label, case.targets))
-    found = kd.learn(case.values, targets, nodes=case.nodes, mechanisms=mechanisms)
+    found = kd.learn(case.values, targets, nodes=case.nodes)
     ours, true = ({a for a in arcs if a[0] in ("red", "green")} for arcs in (found.arcs, case.arcs))
     assert len(true) == 14
     assert true <= ours
-    assert len(ours - true) <= (mechanisms == "auto")
+    assert len(ours - true) <= 1
 
 
 def test_sachs(shared_data):

@@ -22,7 +22,7 @@ SCREENS = {
     "messy cells, few targets": (replace(MESSY, ngenes=100, ntargets=25), 0.07),
     "bulk": (Bulk(300, 10), 0.97),
     "stress, wells and missing codes": (Linear(stress=0.8, wells=0.05, missing=0.001), 0.97),
-    "skew, drift and second genes": (Linear(skewed=True, drift=0.3, stray_regimes=4), 0.97),
+    "skew, trend and second genes": (Linear(skewed=True, trend=0.3, stray_regimes=4), 0.97),
     "hubs and swapped labels": (Linear(hubs=True, swapped=True), 0.98),
     "loops and wells": (Linear(loops=0.3, wells=0.05), 0.93),
     "replicates": (Linear(replicates=3, nrows=4, control_wells=2), 0.79),
@@ -85,8 +85,8 @@ def test_what_one_guide_alone_does_is_no_arc(seed):
     table.loc[table.guide == "JUN_2", "SP1"] -= 3
     found = kd.learn(table, "guide", threads=1)
     assert not found.arcs
-    suspects = found.perturbations.query("status == 'off-target'")
-    assert suspects[["guide", "off_targets"]].to_numpy().tolist() == [["JUN_2", "SP1"]]
+    astray = found.perturbations.query("status == 'off-target'")
+    assert astray[["guide", "off_targets"]].to_numpy().tolist() == [["JUN_2", "SP1"]]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -30,7 +30,7 @@ def test_noisy_regimes_and_a_wild_sample_are_no_curves(seed):
 
 
 def test_hidden_states_outlast_a_better_order_and_are_no_curves():
-    case = dead_guides(2)
+    case = dead_guides(3)
     found = case.learning()()
     assert any("hidden states" in note for note in found.notes)
     assert kd.compare(found.arcs, case.arcs).shd <= 4

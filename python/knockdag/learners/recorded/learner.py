@@ -50,7 +50,7 @@ def learn(
     """Learn the causal graph from experiments that are already done.
 
     Correlation within regimes proposes each node's parents, and the changes between regimes check
-    them. How far the first can be trusted is learned from the data.
+    them. How far the second bears out the first is learned from the data.
 
     Parameters
     ----------

@@ -32,8 +32,8 @@ class OffTargets:
         """For each unit, the log-odds of a hit on any one node."""
         means = self._means
         odds = np.log(self._rate * self._shown / max(means.nmeasured, _FEWEST_GENES))
-        trusted = (means.is_control & (self.siblings == 1)) | (not means.varies_within.any())
-        return np.where(trusted, -np.inf, odds)
+        barred = (means.is_control & (self.siblings == 1)) | (not means.varies_within.any())
+        return np.where(barred, -np.inf, odds)
 
     def update(self, hits: WeighedPairs, by_edges: float) -> None:
         """The sources of `hits` are units. One counts as far as it could be told from an arc."""

@@ -37,7 +37,7 @@ def perturbation_table(posterior: Posterior) -> pd.DataFrame:
     ]
     siblings = np.bincount(family)[family] > 1
     opposed = works & (shift * np.bincount(family, shift)[family] < 0)
-    strays = siblings & (opposed | _misfits(posterior)[unit])
+    strays = siblings & (opposed | _poorly_fitted(posterior)[unit])
     lags = dead & (np.bincount(family, works)[family] > 0)
     is_off = np.array(list(map(bool, off_targets)), dtype=bool)
     measured = node.clip(max=means.nmeasured - 1)
@@ -67,7 +67,7 @@ def _name(regime: object, guide: object) -> str:
     return repr(regime) if guide is None else str(guide)
 
 
-def _misfits(posterior: Posterior) -> np.ndarray:
+def _poorly_fitted(posterior: Posterior) -> np.ndarray:
     """The units whose residuals, over all the nodes, are larger than those of the others."""
     means = posterior.means
     total = np.zeros(means.nunits)

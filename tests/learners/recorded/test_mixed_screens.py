@@ -1,0 +1,93 @@
+"""The promises of `learn` where faults are combined, and the terms that such screens need."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import knockdag as kd
+from benchmarks.learn_promises import CHANGES, CONTRADICTIONS
+from benchmarks.learn_scores import Score
+from benchmarks.screens_mixed import Recipe, mixed
+from knockdag.effects.shifts import estimate_shifts
+from knockdag.learners.recorded import count_scale
+from knockdag.learners.recorded.means import Means
+
+PLAIN = Recipe("cascades", 24, "normal", "exact", True, 0.5, 1, 120, frozenset())
+
+
+def linear(case):
+    return case.learning()(mechanisms="linear")
+
+
+def score_of(cases):
+    score = Score()
+    for case in cases:
+        score.add(linear(case), case)
+    return score
+
+
+def test_results_are_honest_and_no_row_contradicts_itself():
+    score = Score()
+    for case in map(mixed, range(16)):
+        found = linear(case)
+        score.add(found, case)
+        pairs = found.to_frame(all_pairs=True)
+        assert not [name for name, rows in CONTRADICTIONS.items() if len(pairs.query(rows))]
+    assert score.broken_limits == {}
+    assert score.errors.recall > 0.82
+
+
+@pytest.mark.parametrize("seed", [16, 20, 22, 29])
+def test_the_order_of_rows_and_columns_changes_nothing(seed):
+    case = mixed(seed)
+    shuffled = CHANGES["rows and columns shuffled"](case, np.random.default_rng(0))
+    assert linear(shuffled).arcs == linear(case).arcs
+
+
+@pytest.mark.parametrize(
+    "change", [{"reading": "blurred"}, {"faults": frozenset({"hidden causes"})}], ids=str
+)
+def test_edges_among_untargeted_nodes_are_doubted_where_something_is_hidden(change):
+    score = score_of(map(PLAIN._replace(**change), range(5)))
+    assert score.shares["false arcs"] < 0.07
+    assert score.errors.recall > 0.7
+
+
+@pytest.mark.parametrize("reading", ["exact", "blurred"])
+def test_measurement_noise_is_noticed(reading):
+    notes = linear(PLAIN._replace(reading=reading, targeted=1)(0)).notes
+    assert any("measurement noise" in note for note in notes) == (reading == "blurred")
+
+
+def test_a_noisy_well_gets_its_own_variance_and_no_arcs():
+    rng, targets = np.random.default_rng(0), np.repeat(np.arange(-1, 20), 10)
+    values = rng.normal(size=(len(targets), 40)) * np.where(targets == 7, 3, 1)[:, None]
+    values -= 4 * np.equal.outer(targets, np.arange(40))
+    screen = kd.read_screen(values, [{node} - {-1} for node in targets.tolist()])
+    noise = Means.of(estimate_shifts(screen)).unit_noise
+    assert noise[8] / np.median(noise) == pytest.approx(9, rel=0.25)
+    assert not kd.learn(screen).arcs
+
+
+@pytest.mark.parametrize("mean", [0.03, 0.3])
+def test_a_burst_of_a_rare_count_stands_out_as_far_as_its_likelihood_ratio(mean):
+    counts, one = np.arange(4, 12), np.ones(1)
+    shifts, variance = 1.5 * ((counts / mean) ** (2 / 3) - 1), np.full((1, 8), 1 / mean)
+    power = count_scale.powers(one, one * mean**-0.5)
+    z = count_scale.from_means(shifts[None], power, one, variance)[0] * mean**0.5
+    ratio = stats.poisson.logpmf(counts, counts) - stats.poisson.logpmf(counts, mean)
+    assert z == pytest.approx(np.sqrt(2 * ratio), rel=0.01)
+
+
+def test_an_effect_on_the_child_of_a_rare_count_is_not_given_to_that_count():
+    """a -> c <- m, where m is too rare to show that a left it alone."""
+    wrong = []
+    for seed in range(6):
+        rng, targets = np.random.default_rng(seed), np.repeat(np.arange(-4, 30).clip(-1), 150)
+        logs = rng.normal(0, 0.3, (len(targets), 30)) - 1.4 * np.equal.outer(targets, range(30))
+        logs[:, 20:] += 0.6 * (logs[:, :10] + logs[:, 10:20])
+        counts = rng.poisson(np.exp(logs) * np.repeat([2, 0.03, 3], 10))
+        found = kd.learn(counts, [{node} - {-1} for node in targets.tolist()], mechanisms="linear")
+        wrong += [arc for arc in found.arcs if 10 <= arc[1] < 20]
+        assert sum((node, node + 20) in found.arcs for node in range(10)) >= 8
+    assert len(wrong) <= 2
