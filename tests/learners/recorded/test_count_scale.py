@@ -11,8 +11,8 @@ from knockdag.learners.recorded import count_scale
 def test_a_few_counts_that_did_not_change_have_no_shift(mean):
     counts, one = np.arange(300), np.ones(1)
     shifts = 1.5 * ((counts / mean) ** (2 / 3) - 1)
-    power = count_scale.powers(one, one * mean**-0.5)
-    z = count_scale.from_means(shifts[None], power, one, np.full((1, 300), 1 / mean))[0] * mean**0.5
+    power, variance = count_scale.powers(one, one * mean**-0.5), np.full((1, 300), 1 / mean)
+    z = count_scale.from_means(shifts[None], power, one, variance, variance**0)[0] * mean**0.5
     chances = stats.poisson.pmf(counts, mean)
     assert abs(chances @ z) < 0.03
     assert 0.75 < chances @ z**2 < 1.1

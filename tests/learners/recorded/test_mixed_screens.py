@@ -74,7 +74,7 @@ def test_a_burst_of_a_rare_count_stands_out_as_far_as_its_likelihood_ratio(mean)
     counts, one = np.arange(4, 12), np.ones(1)
     shifts, variance = 1.5 * ((counts / mean) ** (2 / 3) - 1), np.full((1, 8), 1 / mean)
     power = count_scale.powers(one, one * mean**-0.5)
-    z = count_scale.from_means(shifts[None], power, one, variance)[0] * mean**0.5
+    z = count_scale.from_means(shifts[None], power, one, variance, variance**0)[0] * mean**0.5
     ratio = stats.poisson.logpmf(counts, counts) - stats.poisson.logpmf(counts, mean)
     assert z == pytest.approx(np.sqrt(2 * ratio), rel=0.01)
 
@@ -91,3 +91,16 @@ def test_an_effect_on_the_child_of_a_rare_count_is_not_given_to_that_count():
         wrong += [arc for arc in found.arcs if 10 <= arc[1] < 20]
         assert sum((node, node + 20) in found.arcs for node in range(10)) >= 8
     assert len(wrong) <= 2
+
+
+def _wild_counts(seed):
+    """Twelve genes in a dense cascade, the last of which span five orders of magnitude."""
+    rng, targets = np.random.default_rng(seed), np.repeat(np.arange(-2, 12).clip(-1), 40)
+    weights = np.triu(rng.uniform(0.5, 1, (12, 12)) * (rng.random((12, 12)) < 0.4), 1)
+    inputs = rng.normal(-3.0 * np.equal.outer(targets, range(12)))
+    counts = rng.poisson(np.exp(1.5 + 0.4 * inputs @ np.linalg.inv(np.eye(12) - weights)))
+    return counts, [{node} - {-1} for node in rng.permutation(targets).tolist()]
+
+
+def test_one_huge_count_makes_no_arc_out_of_its_target():
+    assert sum(len(kd.learn(*_wild_counts(seed)).arcs) for seed in range(8)) <= 1

@@ -9,7 +9,7 @@ import numpy as np
 
 _ANSCOMBE = 2 / 3  # The power that the effects stage uses.
 _LEAST_POWER = 0.01
-_STANDS_OUT = 3.0  # Standard errors.
+_STANDS_OUT, _BEYOND_DOUBT = 3.0, 6.0  # Standard errors.
 _LEAST_FOLD = 0.01  # What a count that vanishes is reported to fall to.
 _SKEW_ALLOWED = 0.04  # A fall in the power, times the standard error, that moves z = 4 by 0.3.
 
@@ -26,13 +26,18 @@ def powers(poisson: np.ndarray, stderr: np.ndarray) -> np.ndarray:
 
 
 def from_means(
-    shift: np.ndarray, power: np.ndarray, poisson: np.ndarray, variance: np.ndarray
+    shift: np.ndarray,
+    power: np.ndarray,
+    poisson: np.ndarray,
+    variance: np.ndarray,
+    ratio: np.ndarray,
 ) -> np.ndarray:
     """Counts × units: observed shifts of the effects stage, with these sampling variances.
 
     The power of a few counts is biased downwards and leaps at zero, so each unit gets part of a
     count more, and the rest of the bias is taken off. That lengthens the upper tail, so a rise
-    that stands out is no more standard errors than its deviance residual.
+    that stands out is no more standard errors than its deviance residual. Nor is it more than the
+    unit's own rows support, whose variance is `ratio` times the usual: one of them may make it all.
     """
     bend = (1 - power[:, :1]) * variance
     added = bend * poisson[:, None]
@@ -44,7 +49,12 @@ def from_means(
     shift = stretch * ((np.exp(side * np.log(fold)) - 1) / side) + bend / 2 / stretch
     least = _STANDS_OUT * np.sqrt(variance)
     count, _ = high = np.nonzero(shift > least)
-    most = np.sqrt(_deviance(plain[high].clip(1), poisson[count]))
+    rise, share = plain[high].clip(1), poisson[count]
+    own = np.log(rise) / np.sqrt((share / rise + 1 - share) * ratio[high])
+    # A mean that one row makes has a relative variance of 1.
+    own *= (1 - (1 - share) * variance[high] * ratio[high]).clip(0)
+    own *= 1 + (own**2 / variance[high].clip(1e-100) / _BEYOND_DOUBT**2).clip(max=1e3) ** 2
+    most = np.minimum(np.sqrt(_deviance(rise, share)), own)
     shift[high] = np.minimum(shift[high], np.maximum(most, least[high]))
     return shift
 

@@ -30,6 +30,7 @@ _BEND_OF_COUNTS = 0.04  # Effects that multiply are only this linear on the scal
 _AMPLE_MEANS, _ENOUGH_MEANS = 40, 1 << 22
 _MOSTLY_EXACT = 0.6
 _EARLY_TRADE = 20.0  # The log-odds that a trade needs in the first sweeps.
+_SOUND, _RUN_AWAY = 3.0, 100.0  # The largest residual, over the largest shift.
 _SHARED_DF = 30  # What the other nodes add to the degrees of freedom of a run effect.
 
 
@@ -45,12 +46,21 @@ def fit_posterior(
     After a few sweeps, `reorder` may give a better skeleton, with which the fit goes on.
     """
     levels = np.zeros((0, means.nunits)) if programs is None else programs
-    fit = _started(means, skeleton, priors, levels)
-    converged = any(fit.sweep() for _ in range(fit.nsweeps, _EARLY_SWEEPS))
-    if reorder and (better := reorder(fit.pairs)):
-        fit.go_on_with(better)
-        converged = False
-    return fit.posterior(converged or any(fit.sweep() for _ in range(_EARLY_SWEEPS, _MOST_SWEEPS)))
+
+    def swept(most: int) -> tuple[_Fit, bool]:
+        fit = _started(means, skeleton, priors, levels)
+        converged = fit.sweep_until(min(most, _EARLY_SWEEPS))
+        if reorder and fit.nsweeps < most and (better := reorder(fit.pairs)):
+            fit.go_on_with(better)
+            converged = False
+        return fit, converged or fit.sweep_until(most)
+
+    fit, converged = swept(_MOST_SWEEPS)
+    if (sound := fit.last_sound) < fit.nsweeps:
+        # No one objective falls in every step. Where the fit ran away, it is repeated up to there.
+        del fit
+        fit, converged = swept(sound)
+    return fit.posterior(converged)
 
 
 def _started(means: Means, skeleton: Skeleton, priors: Priors, levels: np.ndarray) -> _Fit:
@@ -106,6 +116,8 @@ class _Fit:
         self.pairs = WeighedPairs(*np.zeros((2, 0), dtype=np.intp), *np.zeros((9, 0)))
         self.trades = Trades(*np.zeros((4, 0), dtype=np.intp))
         self.background, self.tried, self.nsweeps = 0.0, self.trades.key, 0
+        self.last_sound, self._excess = 0, 1.0
+        self._largest_shift = max(means.shift.max(), -means.shift.min(), 1.0)
 
     def _set_skeleton(self, skeleton: Skeleton) -> None:
         hidden = np.arange(self.means.nmeasured, self.nnodes)
@@ -129,6 +141,20 @@ class _Fit:
         white = (residual - skeleton.slopes.T @ residual) ** 2 / skeleton.noise[:, None]
         excess = (white / MEDIAN_SQUARE - means.sampling[units])[~means.constant]
         return float(np.median(excess)) if excess.size >= _AMPLE_MEANS else 0.0
+
+    def sweep_until(self, most: int) -> bool:
+        """Whether it converged within this many sweeps in all."""
+        while self.nsweeps < most and self._excess < _RUN_AWAY:
+            if self.sweep():
+                return True
+        return False
+
+    def _check_soundness(self) -> None:
+        residuals = self.model.tables()["residuals"]
+        excess = max(residuals.max(), -residuals.min()) / self._largest_shift
+        self._excess = float(np.nan_to_num(excess, nan=np.inf))
+        if self._excess < _SOUND or self.nsweeps == 1:
+            self.last_sound = self.nsweeps
 
     def sweep(self) -> bool:
         """Visit every node, estimate the priors anew, and say whether nothing much has changed."""
@@ -190,6 +216,7 @@ class _Fit:
         priors.update(listed, out, pairs, self.is_exact, guides, pace)
         self.off_targets.update(self.hits, priors.by_edges)
         steady = self._update_noise(run_effect, pace) if self.is_noisy else True
+        self._check_soundness()
         then = np.append(before.probability, 0)[before.find(pairs.source, pairs.target)]
         slight = _SLIGHT * (self.nsweeps > _EARLY_SWEEPS)
         change = (np.abs(pairs.probability - then) - slight).clip(0).sum()

@@ -175,7 +175,7 @@ class Means:
 
 def _shift_table(shifts: Shifts, power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Nodes × units, made a few nodes at a time: the shifts, and where there is none."""
-    shape = len(power), len(shifts.units)
+    shape, noise = (len(power), len(shifts.units)), shifts.fit.noise
     table, unread = np.empty(shape), np.empty(shape, dtype=bool)
     for nodes in strips(*shape[::-1]):
         shift, counts = table[nodes], np.flatnonzero(shifts.is_count[nodes])
@@ -183,8 +183,13 @@ def _shift_table(shifts: Shifts, power: np.ndarray) -> tuple[np.ndarray, np.ndar
         unread[nodes] = np.isnan(shift)
         own = counts + nodes.start
         variance = np.outer(shifts.variance[own], shifts.sampling)
-        poisson = shifts.fit.noise.poisson[own]
-        shift[counts] = count_scale.from_means(shift[counts], power[own], poisson, variance)
+        ratio = np.ones(variance.shape)
+        if not shifts.additive:
+            df = noise.own_df[:, own].T
+            ratio += (noise.ratio[:, own].T - 1).clip(0) * df / (df + noise.prior_df[own, None])
+        shift[counts] = count_scale.from_means(
+            shift[counts], power[own], noise.poisson[own], variance, ratio
+        )
         shift[np.isnan(shift)] = 0
     return table, unread
 

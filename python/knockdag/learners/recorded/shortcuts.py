@@ -21,6 +21,7 @@ from knockdag.learners.recorded.posterior import PairLikelihoods, WeighedPairs
 from knockdag.support.strips import strips
 
 _PLAUSIBLE = 0.02  # A pair below this probability is no part of another route.
+_WELL_JUDGED = 50.0  # A gain in log-odds that may be off by 1.
 _MOST_ODDS = 30.0
 _MISJUDGED = 2.0  # A trade that failed in spite of these log-odds was not weighed well.
 
@@ -85,7 +86,7 @@ class Shortcuts:
         against = np.bincount(trades.arc, np.exp(odds), len(pairs.source)) + self._unseen_routes()
         with np.errstate(divide="ignore"):
             # A sweep takes the other equations as known. Where the means decide, that overstates
-            # the odds against no arc about twofold, as the benchmark's reliability plot shows.
+            # the odds against no arc about twofold.
             doubt = np.logaddexp(np.log(against), np.where(self._is_exact, -np.inf, -self._plain))
         log_odds = -np.logaddexp(-pairs.log_odds, doubt)
         into = pairs.find(pairs.source[trades.arc], trades.neighbour)
@@ -116,8 +117,8 @@ class Shortcuts:
         # All the arcs from one source that agree in sign can be traded at once.
         group = np.unique(pair_keys(2 * source + (passed > 0), mediator), return_inverse=True)[1]
         sums = [np.bincount(group, part)[group] for part in (passed, told, self._plain[arc])]
-        alone = self._gain(source, mediator, passed, told) - self._plain[arc]
-        together = self._gain(source, mediator, sums[0], sums[1]) - sums[2]
+        alone = _balance(self._gain(source, mediator, passed, told), self._plain[arc])
+        together = _balance(self._gain(source, mediator, sums[0], sums[1]), sums[2])
         return Trades(arc, mediator, pair_keys(source, mediator), np.maximum(alone, together))
 
     def _straight_to_children(self) -> Trades:
@@ -129,7 +130,7 @@ class Shortcuts:
         ratio = self._node_information[child] / self._node_information[pairs.target[arc]]
         passed = pairs.overlap[second] * self._score[arc] * ratio
         told = self._information[arc] * ratio
-        odds = self._gain(source, child, passed, told) - self._plain[arc]
+        odds = _balance(self._gain(source, child, passed, told), self._plain[arc])
         return Trades(arc, child, pair_keys(source, child), odds)
 
     def _gain(
@@ -219,3 +220,8 @@ class Shortcuts:
     ) -> np.ndarray:
         share = self._likelihoods.clear_share(information, target)
         return _core.slab_log_bayes(slab, score * share, information * share)
+
+
+def _balance(gain: np.ndarray, loss: np.ndarray) -> np.ndarray:
+    """The gain is an approximation, which must not decide where both are great."""
+    return gain - loss - (gain.clip(0) / _WELL_JUDGED) ** 2
