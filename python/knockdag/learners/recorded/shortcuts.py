@@ -21,7 +21,7 @@ from knockdag.learners.recorded.posterior import PairLikelihoods, WeighedPairs
 from knockdag.support.strips import strips
 
 _PLAUSIBLE = 0.02  # A pair below this probability is no part of another route.
-_WELL_JUDGED = 50.0  # A gain in log-odds that may be off by 1.
+_WELL_JUDGED = 150.0  # A gain in log-odds that may be off by 1.
 _MOST_ODDS = 30.0
 _MISJUDGED = 2.0  # A trade that failed in spite of these log-odds was not weighed well.
 
