@@ -9,6 +9,8 @@
 namespace knockdag {
 namespace {
 
+constexpr double kLeastUnsaturated = 0.25;
+
 // NaN passes through both.
 inline double at_least(double value, double least) { return value < least ? least : value; }
 inline double at_most(double value, double most) { return value > most ? most : value; }
@@ -59,14 +61,20 @@ KNOCKDAG_VECTORISED void compare_source(const SourceMeans& means, std::size_t so
     const double shrink = at_least(1 - (a + a0) / 2 / std::abs(gap), 0);
     const double total = deviance(null + shrink * (treated - null), null, a, b) +
                          deviance(null + shrink * (control - null), null, a0, b0);
-    const double root = std::copysign(std::sqrt(at_least(total, 0)), gap);
-    statistic[c] = gap == 0 ? 0.0 : root;
+    const double root = std::sqrt(at_least(total, 0));
 
     // Where one side has no count at all, half a count stands in.
     const double half = at_most(a, control > 0 ? control : a0) / 2;
     const double some = treated > 0 ? treated : half;
     const double base = control > 0 ? control : at_most(some, a0) / 2;
     const double fold = log_of(some / base) + 0 * gap;
+    // The variance beyond Poisson's may be lognormal, which lets one row raise a mean far more than
+    // the gamma law does. Where a few rows make up a mean, its relative variance looks like nearly
+    // 1 however great it is, so the error is widened as it nears that.
+    const double unsaturated = at_least(1 - at_least(b, b0), kLeastUnsaturated);
+    const double most = std::abs(fold) * unsaturated / std::sqrt(b + b0);
+    const bool capped = (treated > 0) & (control > 0) & (most < root);
+    statistic[c] = gap == 0 ? 0.0 : std::copysign(capped ? most : root, gap);
     const double relative = a / some + b, relative0 = a0 / base + b0;
     const double absolute = relative * some * some + relative0 * base * base;
     effect[c] = (is_count[c] != 0) & (gap != 0) ? fold : gap;

@@ -135,3 +135,22 @@ def test_controls_summed_into_fake_knockouts(nfakes, shared_data):
         summed = counts.groupby([fake.rename("gene"), cells.obs.bio_rep], observed=True).sum()
         wrong += (kd.effects(summed, "gene").qvalue < 0.05).any()
     assert wrong <= 2
+
+
+def test_counts_whose_sums_are_a_few_rows_show_no_change():
+    found = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        counts = rng.poisson(rng.lognormal(1, np.linspace(0.5, 4.5, 12), (560, 12)))
+        targets = [{node} - {12, 13} for node in range(14) for _ in range(40)]
+        found.append(kd.effects(counts, targets, transform="counts").pvalue)
+    assert np.mean(np.array(found) < 0.001) < 0.002
+
+
+def test_a_constant_among_counts_is_none_of_them():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(2, 0.5, (300, 1)), (300, 20))
+    counts[:, 5] = 3
+    found = kd.effects(counts, [set(), {0}] * 150)
+    assert np.flatnonzero(~found.is_count).tolist() == [5]
+    assert found.effect[0, 5] == pytest.approx(0, abs=1e-12)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from knockdag.effects.inference import agreeing, compared
+from knockdag.effects.inference import compared, make_agree
 from knockdag.effects.shifts import Shifts, estimate_shifts
 from knockdag.effects.views import ConvertedRows
 from knockdag.screen import Block, Screen
@@ -55,7 +55,8 @@ def clearest_categories(
         size = np.where(pvalue > 1e-250, abs(special.stdtrit(df[some], pvalue / 2)), abs(statistic))
         critical = special.stdtrit(own_df, (1 + (1 - level) ** (1 / choices)) / 2)
         shown = special.stdtrit(df[some], 1 - level / 2)
-        stderr = agreeing(effect, stderr * critical / shown, size, shown)
+        stderr = stderr * critical / shown
+        make_agree(effect, stderr, size, shown)
         better = size > clearness[:, some]
         results: tuple[Any, ...] = category, effect, stderr, size * np.sign(statistic), size
         for table, result in zip((*found, clearness), results, strict=True):

@@ -59,7 +59,7 @@ def compared(
         if lumpy.any():
             tables = ([table[:, skewed] for table in side] for side in both)
             folds = _core.fold_changes(next(tables), next(tables), fit.is_count[skewed])
-            agreeing(folds[0], folds[1], folds[2], critical)
+            make_agree(folds[0], folds[1], folds[2], critical)
             effect[strip, skewed], stderr[strip, skewed], statistic[strip, skewed] = folds
         if not lumpy.all():
             sides = (_Sources(*(table[:, plain] for table in side)) for side in both)
@@ -140,10 +140,9 @@ def _difference(
         return effect, stderr, np.where(stderr == 0, exact, effect / stderr)
 
 
-def agreeing(
+def make_agree(
     effect: np.ndarray, stderr: np.ndarray, statistic: np.ndarray, critical: np.ndarray
-) -> np.ndarray:
-    """`stderr`, changed so that its interval leaves out 0 exactly where the test rejects."""
+) -> None:
+    """Change `stderr` so that its interval leaves out 0 exactly where the test rejects."""
     differs = np.flatnonzero((abs(effect) > critical * stderr) != (abs(statistic) > critical))
     stderr.flat[differs] = abs(effect.flat[differs]) / abs(statistic.flat[differs]).clip(1)
-    return stderr

@@ -13,6 +13,7 @@ from knockdag.effects.passes import Survey
 _LEAST_DISPERSION = 0.7  # Counts vary at least as much as Poisson's, give or take chance.
 _CLEAR_DEPTH = 0.9
 _SMALL = 30
+_FEWEST_TIES = 12  # Counts are not this often the same by chance.
 _MANY_COLUMNS = 100
 LEAST_SKEW = 0.4
 _CLEAR_GAIN = 8.0  # In log likelihood.
@@ -21,6 +22,8 @@ _CLEAR_GAIN = 8.0  # In log likelihood.
 def possible_counts(survey: Survey, allowed: np.ndarray, *, declared: bool) -> np.ndarray:
     """The columns that stand or fall together: whole numbers, or else all that are not negative."""
     positive = allowed & (survey.least > 0) & np.isfinite(survey.cubes)
+    constant = (survey.least == survey.greatest) & (survey.nonzero == survey.known)
+    positive &= ~(constant & (survey.known >= _FEWEST_TIES))
     varying, whole = positive & (survey.variance > 0), positive & (survey.fractional == 0)
     return whole if 2 * (whole & varying).sum() >= varying.sum() and not declared else positive
 

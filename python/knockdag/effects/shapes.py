@@ -22,9 +22,9 @@ def inspected(screen: Screen, observation: Observation) -> np.ndarray:
 
     Where most columns are full of zeros, as logarithms of counts are, a zero is no outlier in any.
     """
-    lumpy = observation.survey.zero_inflated & ~observation.is_count
-    if 2 * lumpy.sum() > (~observation.is_count).sum():
-        lumpy = observation.survey.least > 0
+    survey, measured = observation.survey, ~observation.is_count
+    mostly = 2 * (survey.zero_inflated & measured).sum() > measured.sum()
+    lumpy = survey.least > 0 if mostly else survey.zero_inflated
     wanted = ~(observation.is_count | lumpy)[: len(screen.nodes)]
     wanted[[screen.index[node] for node in screen.categories]] = False
     return wanted

@@ -84,7 +84,7 @@ class CoveredSearch:
         if not (rank[given.earlier] > rank[given.later]).any():
             return None
         found = self._widened(self._search.rerun(rank, given))
-        return None if np.array_equal(found.slopes.indices, self.skeleton.slopes.indices) else found
+        return found if ((found.slopes != 0) != (self.skeleton.slopes != 0)).nnz else None
 
     def _widened(self, found: Skeleton) -> Skeleton:
         nodes, rank, noise = self._nodes, self._rank.copy(), self._noise.copy()

@@ -51,6 +51,7 @@ class OrderSearch:
         # Among few rows a chance edge is a strong correlation, which would distort the errors.
         self._edge_penalty = self._penalty * (_EDGE_SHARE if scatter.df > _AMPLE_DF else 1)
         self._most = int(np.clip((_BLOCK_VALUES / nnodes) ** 0.5, 32, MOST_CANDIDATES))
+        self._most_parents = min(self._most // 2, MOST_PARENTS)
 
         self._pooled, self._loadings = scatter.pooled, np.zeros((0, nnodes))
         rank = rank_by_changes(means, np.einsum("ij,ij->i", scatter.pooled, scatter.pooled))
@@ -162,7 +163,7 @@ class OrderSearch:
         return sparse.csr_array((slope, (source, target)), scatter.shape)
 
     def _select(self, scatter: np.ndarray, rank: np.ndarray, penalty: float) -> _Selection:
-        most = min(self._most // 2, MOST_PARENTS)
+        most = self._most_parents
         return _core.propose_parents(scatter, self._scatter.df, rank, penalty, most, self._threads)
 
     def _widened(
@@ -260,7 +261,7 @@ class OrderSearch:
             scatter.df,
             float(np.sqrt(self._edge_penalty)),
             stopped_early,
-            min(self._most // 2, MOST_PARENTS),
+            self._most_parents,
         )
 
 
