@@ -44,12 +44,7 @@ KNOCKDAG_VECTORISED Likelihood variance_steps(const NodeRegression::Unreached un
     score[lane] += step.score;
     information[lane] += step.information;
   };
-  std::size_t first = 0;
-  for (; first + kLanes <= units.nunits; first += kLanes) {
-#pragma GCC unroll 1
-    for (std::size_t lane = 0; lane < kLanes; ++lane) add(first + lane, lane);
-  }
-  for (; first < units.nunits; ++first) add(first, first % kLanes);
+  in_lanes<kLanes>(units.nunits, add);
   return {sum(score), sum(information)};
 }
 

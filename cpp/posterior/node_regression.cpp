@@ -31,12 +31,7 @@ KNOCKDAG_VECTORISED std::array<double, 3> weigh(const double* values, const doub
     score[lane] += product * (left[at] - level);
     squares[lane] += product * values[at];
   };
-  std::size_t first = 0;
-  for (; first + kWide <= size; first += kWide) {
-#pragma GCC unroll 1
-    for (std::size_t lane = 0; lane < kWide; ++lane) add(first + lane, lane);
-  }
-  for (; first < size; ++first) add(first, first % kWide);
+  in_lanes<kWide>(size, add);
   return {sum(total), sum(score), sum(squares)};
 }
 

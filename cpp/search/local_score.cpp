@@ -33,12 +33,7 @@ KNOCKDAG_VECTORISED Inliers inliers(const double* values, const double* weights,
     squares[lane] += inside * square;
     count[lane] += inside;
   };
-  std::size_t first = 0;
-  for (; first + kLanes <= size; first += kLanes) {
-#pragma GCC unroll 1
-    for (std::size_t lane = 0; lane < kLanes; ++lane) add(first + lane, lane);
-  }
-  for (; first < size; ++first) add(first, 0);
+  in_lanes<kLanes>(size, add);
   return {sum(weight), sum(total), sum(squares), sum(count)};
 }
 
