@@ -13,7 +13,7 @@ namespace {
 constexpr double kLeastOverlap = 0.02;  // A squared cosine.
 constexpr std::size_t kLanes = 4;
 // A column that reaches this many units, and one in so many of all, is quicker to use whole.
-constexpr std::size_t kManyUnits = 24, kSparsest = 6;
+constexpr std::size_t kManyUnits = 24, kSparsest = 2;
 
 KNOCKDAG_VECTORISED void invert(const double* values, std::size_t size, double* __restrict out) {
   for (std::size_t at = 0; at < size; ++at) out[at] = 1 / values[at];
