@@ -31,6 +31,7 @@ _AMPLE_MEANS, _ENOUGH_MEANS = 40, 1 << 22
 _MOSTLY_EXACT = 0.6
 _EARLY_TRADE = 20.0  # The log-odds that a trade needs in the first sweeps.
 _SOUND, _RUN_AWAY = 3.0, 100.0  # The largest residual, over the largest shift.
+_TRADING_SWEEPS, _NO_TRADES = 10, Trades(*np.zeros((4, 0), dtype=np.intp))
 _SHARED_DF = 30  # What the other nodes add to the degrees of freedom of a run effect.
 
 
@@ -114,7 +115,7 @@ class _Fit:
         self.lack_of_fit = _FIRST_LACK_OF_FIT * self.is_noisy
         self.run_effect = means.run_effect.clip(self._first_run_effect())
         self.pairs = WeighedPairs(*np.zeros((2, 0), dtype=np.intp), *np.zeros((9, 0)))
-        self.trades = Trades(*np.zeros((4, 0), dtype=np.intp))
+        self.trades = _NO_TRADES
         self.background, self.tried, self.nsweeps = 0.0, self.trades.key, 0
         self.last_sound, self._excess = 0, 1.0
         self._largest_shift = max(means.shift.max(), -means.shift.min(), 1.0)
@@ -224,7 +225,10 @@ class _Fit:
         self.shortcuts = Shortcuts(
             pairs, self.is_exact, self._likelihoods(), priors, out["node_information"]
         )
-        self.trades = self.shortcuts.best_trades(self.tried)
+        # The last sweeps are left for the fit to settle.
+        self.trades = (
+            self.shortcuts.best_trades(self.tried) if self.nsweeps < _TRADING_SWEEPS else _NO_TRADES
+        )
         settled &= len(self.trades.arc) < 0.003 * then.sum() + 1e-9
         return bool(self.nsweeps > 1 and not warming and steady and settled)
 

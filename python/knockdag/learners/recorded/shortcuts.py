@@ -21,7 +21,8 @@ from knockdag.learners.recorded.posterior import PairLikelihoods, WeighedPairs
 from knockdag.support.strips import strips
 
 _PLAUSIBLE = 0.02  # A pair below this probability is no part of another route.
-_WELL_JUDGED = 150.0  # A gain in log-odds that may be off by 1.
+_WELL_JUDGED = 50.0  # A gain in log-odds that may be off by 1.
+_TEMPER = 0.7  # It makes the stated probabilities right on simulations of many kinds.
 _MOST_ODDS = 30.0
 _MISJUDGED = 2.0  # A trade that failed in spite of these log-odds was not weighed well.
 
@@ -55,6 +56,7 @@ class Shortcuts:
         self._is_exact = is_exact & (not priors.attenuation.is_likely)
         self._slab, self._base_odds = priors.slab, priors.base_odds
         self._passed_share = priors.passed_share
+        self._false_edges = max(1 - priors.edges.arc_share, 0)
         self._forbidden = priors.given.forbidden
         self._mediator_share = priors.mediator_share
         self._untargeted = np.flatnonzero(~priors.is_target[: likelihoods.nnodes])
@@ -85,9 +87,10 @@ class Shortcuts:
         odds = trades.log_odds.clip(max=0)
         against = np.bincount(trades.arc, np.exp(odds), len(pairs.source)) + self._unseen_routes()
         with np.errstate(divide="ignore"):
-            # A sweep takes the other equations as known. Where the means decide, that overstates
-            # the odds against no arc about twofold.
-            doubt = np.logaddexp(np.log(against), np.where(self._is_exact, -np.inf, -self._plain))
+            # A sweep takes the other equations as known, so its evidence counts only in part.
+            none = np.maximum(-self._plain, -_TEMPER * self._plain)
+            none += np.log(np.where(self._is_exact, self._false_edges, 1))
+            doubt = np.logaddexp(np.log(against), none)
         log_odds = -np.logaddexp(-pairs.log_odds, doubt)
         into = pairs.find(pairs.source[trades.arc], trades.neighbour)
         np.maximum.at(log_odds, into[into >= 0], odds[into >= 0] - np.log(2))
