@@ -18,7 +18,7 @@ def test_results_are_honest_and_arcs_are_found(family):
     # Curves take seconds for each screen, so the benchmark alone fits them.
     mechanisms = "linear" if family in ("censored", "products") else "auto"
     score = Score()
-    for case in map(UNLIKE[family], range(3)):
+    for case in map(UNLIKE[family], range(4)):
         score.add(case.learning()(mechanisms=mechanisms), case)
     assert score.broken_limits == {}
     assert score.errors.recall >= LEAST_RECALL[family]

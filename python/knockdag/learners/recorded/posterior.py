@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from knockdag.learners.priors import pair_keys
+from knockdag.learners.priors import among, pair_keys
 from knockdag.learners.recorded.attenuation import Attenuation
 from knockdag.learners.recorded.edge_types import EdgeTypes
 from knockdag.learners.recorded.hyperparameters import Slab
@@ -117,6 +117,17 @@ class Posterior:
         hits, means = self.off_targets, self.means
         clean = ~np.isin(means.own_unit, hits.source[hits.probability > 0.5])
         return np.bincount(means.own_node, clean, self.nnodes) > 0
+
+    @cached_property
+    def is_hit(self) -> np.ndarray:
+        """For each of `pairs`: a unit that targets its source seems to hit its target too."""
+        hits, means = self.off_targets.take(self.off_targets.chosen), self.means
+        own, struck = (
+            sparse.csr_array((np.ones(len(unit)), (unit, node)), (means.nunits, self.nnodes))
+            for unit, node in ((means.own_unit, means.own_node), hits[:2])
+        )
+        ends = np.column_stack((own.T @ struck).nonzero())
+        return among(self.pairs.source, self.pairs.target, ends)
 
     @cached_property
     def levels(self) -> np.ndarray:

@@ -84,7 +84,8 @@ def judge(
     arriving = np.append(leaving, 0)[reverse]
     probability = (pairs.probability - leaving + arriving).clip(0, 1)
 
-    routes = named & (probability > POSSIBLE_ROUTE)
+    # What passes for an off-target hit on a neighbour may be the arc to it.
+    routes = named & ((probability > POSSIBLE_ROUTE) | (edge & posterior.is_hit))
     likely = np.flatnonzero(named & (probability > 0.5))
     ends = [(pairs.source[kept], pairs.target[kept]) for kept in (routes, likely)]
     isolated = isolated_pairs(
