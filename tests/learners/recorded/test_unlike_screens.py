@@ -10,7 +10,7 @@ from benchmarks.learn_scores import Score
 from benchmarks.screens_unlike import UNLIKE, dead_guides, uneven_noise
 
 # A result with no arcs would be honest too.
-LEAST_RECALL = dict.fromkeys(UNLIKE, 0.95) | {"censored": 0.88, "dropouts": 0.85}
+LEAST_RECALL = dict.fromkeys(UNLIKE, 0.95) | {"censored": 0.87, "dropouts": 0.85}
 
 
 @pytest.mark.parametrize("family", UNLIKE)

@@ -30,7 +30,7 @@ _BEND_OF_COUNTS = 0.04  # Effects that multiply are only this linear on the scal
 _AMPLE_MEANS, _ENOUGH_MEANS = 40, 1 << 22
 _MOSTLY_EXACT = 0.6
 _EARLY_TRADE = 20.0  # The log-odds that a trade needs in the first sweeps.
-_SOUND, _RUN_AWAY = 3.0, 100.0  # The largest residual, over the largest shift.
+_SOUND, _RUN_AWAY = 3.0, 30.0  # The largest residual, over the largest shift.
 _TRADING_SWEEPS, _NO_TRADES = 10, Trades(*np.zeros((4, 0), dtype=np.intp))
 _SHARED_DF = 30  # What the other nodes add to the degrees of freedom of a run effect.
 
@@ -57,8 +57,9 @@ def fit_posterior(
         return fit, converged or fit.sweep_until(most)
 
     fit, converged = swept(_MOST_SWEEPS)
-    if (sound := fit.last_sound) < fit.nsweeps:
-        # No one objective falls in every step. Where the fit ran away, it is repeated up to there.
+    if fit.ran_away:
+        # No one objective falls in every step. The fit is repeated as far as it was sound.
+        sound = fit.last_sound
         del fit
         fit, converged = swept(sound)
     return fit.posterior(converged)
@@ -117,7 +118,7 @@ class _Fit:
         self.pairs = WeighedPairs(*np.zeros((2, 0), dtype=np.intp), *np.zeros((9, 0)))
         self.trades = _NO_TRADES
         self.background, self.tried, self.nsweeps = 0.0, self.trades.key, 0
-        self.last_sound, self._excess = 0, 1.0
+        self.last_sound, self.ran_away = 0, False
         self._largest_shift = max(means.shift.max(), -means.shift.min(), 1.0)
 
     def _set_skeleton(self, skeleton: Skeleton) -> None:
@@ -145,7 +146,7 @@ class _Fit:
 
     def sweep_until(self, most: int) -> bool:
         """Whether it converged within this many sweeps in all."""
-        while self.nsweeps < most and self._excess < _RUN_AWAY:
+        while self.nsweeps < most and not self.ran_away:
             if self.sweep():
                 return True
         return False
@@ -153,8 +154,8 @@ class _Fit:
     def _check_soundness(self) -> None:
         residuals = self.model.tables()["residuals"]
         excess = max(residuals.max(), -residuals.min()) / self._largest_shift
-        self._excess = float(np.nan_to_num(excess, nan=np.inf))
-        if self._excess < _SOUND or self.nsweeps == 1:
+        self.ran_away = self.nsweeps > 1 and not excess < _RUN_AWAY
+        if excess < _SOUND or self.nsweeps == 1:
             self.last_sound = self.nsweeps
 
     def sweep(self) -> bool:
