@@ -60,11 +60,9 @@ def _direct_inputs(posterior: Posterior) -> tuple[np.ndarray, np.ndarray, np.nda
     by_slopes = 2 * (posterior.is_exact & pairs.chosen).sum() > pairs.chosen.sum()
     whitening = sparse.csr_array(skeleton.whitening.T)
     z = np.empty(means.shift.shape, np.float32)
-    for nodes, inputs in posterior.innovations():
-        inputs += fitted[nodes].toarray()
+    for nodes, left in posterior.innovations():
         # Where slopes are effects, they alone are known well: other arcs may mimic a program.
-        if by_slopes:
-            inputs[:] = whitening[nodes] @ means.shift
+        inputs = whitening[nodes] @ means.shift if by_slopes else left + fitted[nodes].toarray()
         if len(states):
             inputs -= loadings[:, nodes].T @ states
         inputs -= (inputs @ weights / weights.sum())[:, None]
