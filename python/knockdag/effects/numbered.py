@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from knockdag.effects.passes import gathered_rows
 from knockdag.effects.views import ConvertedRows
@@ -16,7 +16,7 @@ from knockdag.support.checks import InputError
 from knockdag.support.labels import listed
 
 MOST_CATEGORIES = 32
-_FEWEST_MISSED = 10.0
+_FEWEST_MISSED, _FEWEST_BEYOND = 10.0, 15.0
 _HEAD_ROWS, _TALLIED_VALUES, _MOST_TALLIED = 64, 1 << 22, 2000
 
 
@@ -44,11 +44,27 @@ def whole_number_categories(values: np.ndarray) -> np.ndarray:
         counts = (stop - start)[np.lexsort((stop - start, line))]
         rarest = last + 1 - nlevels[few]
         missed[few] = counts[rarest] ** 2 / counts[rarest + 1] / 2
+        # One rare category is no tail, if the others are too even for a count with so few values.
+        nrows = np.count_nonzero(known[few], axis=1)
+        beyond = nrows * _poisson_rest(counts[last] / nrows, nlevels[few])
+        missed[few] = np.where(beyond > _FEWEST_BEYOND, beyond, missed[few])
     together = np.nansum(missed.clip(max=_FEWEST_MISSED))
     if together < max(_FEWEST_MISSED, 3 * whole.sum()):
         return missed >= _FEWEST_MISSED
     # One or two categories do not speak for a column that thins out.
     return missed >= (together < 3 * _FEWEST_MISSED)
+
+
+def _poisson_rest(commonest: np.ndarray, nlevels: np.ndarray) -> np.ndarray:
+    """The chance outside the likeliest `nlevels` values, of the Poisson law with this top chance.
+
+    Counts that vary more than Poisson's have more.
+    """
+    mean = np.maximum(1 / (2 * np.pi * commonest**2) - 0.2, 1)  # By Stirling's formula.
+    mean = np.where(commonest > 1 / np.e, -np.log(commonest), mean)[:, None]
+    values = np.floor(mean - MOST_CATEGORIES).clip(0) + np.arange(2 * MOST_CATEGORIES)
+    chances = np.exp(special.xlogy(values, mean) - mean - special.gammaln(values + 1))
+    return 1 - np.sort(chances)[:, ::-1].cumsum(axis=1)[np.arange(len(mean)), nlevels - 1]
 
 
 def _is_whole(values: np.ndarray) -> np.ndarray:

@@ -134,6 +134,12 @@ def test_categories_are_found_among_counts_and_quantities():
     assert whole_number_categories(np.transpose(columns)).tolist() == [True] + [False] * 5
 
 
+@pytest.mark.parametrize("rare", [1, 10, 70])
+def test_one_rare_category_makes_no_count(rare):
+    column = np.repeat([0.0, 1, 2, 3], [400, 330, 300, rare])
+    assert whole_number_categories(column[:, None]).all()
+
+
 @pytest.mark.parametrize("total", [3, 20, 61, 100])
 def test_a_fair_share_is_the_greatest_that_fits(total):
     sizes = np.array([50, 2, 9, 40])

@@ -167,6 +167,9 @@ def test_a_count_can_depend_on_three_categories(names):
     assert (found.families["y0"], found.families["y1"]) == ("count", "linear")
     assert found.predict({"phase": names[1]})["y0"] == pytest.approx(12, rel=0.05)
     assert "y0 is a count" in found.explain("phase", "y0")
+    assert "the opposite arc" in found.explain("y0", "phase")
+    with pytest.raises(kd.InputError, match="is a count"):
+        found.predict({"y0": -3})
 
 
 def test_the_noise_of_a_count_makes_no_arc_from_the_category_behind_it():

@@ -74,7 +74,7 @@ class Model:
             self.mechanisms[target].mean(self._with(source, target, self.reference[source] + step))
             for step in (-_STEP, _STEP)
         )
-        return (high - low) / (2 * _STEP) * effect.scale / cause.scale
+        return (high - low).astype(np.float64) / (2 * _STEP) * effect.scale / cause.scale
 
     def table(self, node: int) -> np.ndarray:
         """A categorical node's chances, with an axis for each parent and a last one for itself."""

@@ -135,6 +135,8 @@ class FittedMechanisms:
                 "follow; give a number, or a constant, Gauss or shift intervention"
             )
         gain, shift, spread = mechanism_under(to, node, 0.0, 0.0)
+        if self.families[node] == "count" and not gain and shift < 0:
+            raise InputError(f"{node!r} is a count, which cannot be {shift:g}; set it to 0 or more")
 
         def setting(own: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             if not self.logged[place]:

@@ -45,6 +45,7 @@ class Basis(IntEnum):
     KNOWN = 8
     FORBIDDEN = 9
     LOOP = 10
+    OPPOSITE = 11
 
 
 _BASIS_NAMES = (
@@ -59,6 +60,7 @@ _BASIS_NAMES = (
     GIVEN_AS_KNOWN,
     "given as forbidden",
     "a change that would close a loop, which these mechanisms cannot have",
+    "the opposite arc accounts for the correlation",
 )
 
 
@@ -178,8 +180,12 @@ class _Unlisted:
         theirs = self.linear.table(source[~mine], target[~mine])
         source, target = source[mine], target[mine]
         forbidden = among(source, target, self.forbidden)
-        backward = among(source, target, self.fitted.graph.backward)
-        powered = self.fitted.graph.powered[target] & self.varies[source] & ~backward
+        graph = self.fitted.graph
+        backward = among(source, target, graph.backward)
+        arcs = np.column_stack([graph.source, graph.target])[
+            graph.chosen & (graph.probability > 0.5)
+        ]
+        powered = graph.powered[target] & self.varies[source] & ~backward
         unknown = np.full(len(source), np.nan)
         probability = np.where(forbidden, 0, np.take(_UNSEEN, powered.astype(int)))
         ours = PairTable(
@@ -193,8 +199,8 @@ class _Unlisted:
             unknown,
             np.arcsinh(special.logit(probability)),
             np.select(
-                [forbidden, backward, powered],
-                [Basis.FORBIDDEN, Basis.LOOP, Basis.NO_GAIN],
+                [forbidden, backward, among(target, source, arcs), powered],
+                [Basis.FORBIDDEN, Basis.LOOP, Basis.OPPOSITE, Basis.NO_GAIN],
                 Basis.NO_POWER,
             ),
             _BASIS_NAMES,
