@@ -116,3 +116,9 @@ def test_titles_with_commas_and_padded_cells(table, text_of, tmp_path, assert_sa
 def test_partitioned_parquet(table, tmp_path, assert_same):
     table.to_parquet(tmp_path / "screen", partition_cols=["target"], index=False)
     assert_same(kd.read_screen(tmp_path / "screen", "target"), kd.read_screen(table, "target"))
+
+
+@pytest.mark.parametrize("kind", [np.array, pd.Series, list])
+def test_a_column_in_the_place_of_a_choice_is_refused(kind):
+    with pytest.raises(kd.InputError, match="give one of 'pool', 'separate'"):
+        kd.read_screen([[1.0], [2.0]], ["ctrl", "a"], guides=kind(["g1", "g2"]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from numbers import Integral, Real
 from types import ModuleType
 
@@ -28,8 +28,8 @@ def probability(name: str, value: object) -> float:
 
 
 def one_of(name: str, value: object, choices: Collection[object]) -> None:
-    if value not in list(choices):
-        raise InputError(f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}")
+    if not isinstance(value, Hashable) or value not in list(choices):  # An array compares by cell.
+        raise InputError(f"{name} is {value!r:.60}; give one of {', '.join(map(repr, choices))}")
 
 
 def is_instance(candidate: object, module: str, name: str) -> bool:
