@@ -152,7 +152,7 @@ class _Fit:
         return False
 
     def _check_soundness(self) -> None:
-        residuals = self.model.tables()["residuals"]
+        residuals = self.tables["residuals"]
         excess = max(residuals.max(), -residuals.min()) / self._largest_shift
         self.ran_away = self.nsweeps > 1 and not excess < _RUN_AWAY
         if excess < _SOUND or self.nsweeps == 1:
@@ -202,7 +202,7 @@ class _Fit:
             self.off_targets.siblings,
             means.depth_weights,
         )
-        self.nsweeps += 1
+        self.nsweeps, self.tables = self.nsweeps + 1, self.model.tables()
         weighed = WeighedPairs(*(out[name] for name in WeighedPairs._fields))
         before, self.pairs = self.pairs, weighed.take(weighed.source < self.nnodes)
         pairs, hits = self.pairs, weighed.take(weighed.source >= self.nnodes)
@@ -227,9 +227,8 @@ class _Fit:
             pairs, self.is_exact, self._likelihoods(), priors, out["node_information"]
         )
         # The last sweeps are left for the fit to settle.
-        self.trades = (
-            self.shortcuts.best_trades(self.tried) if self.nsweeps < _TRADING_SWEEPS else _NO_TRADES
-        )
+        trading = self.nsweeps < _TRADING_SWEEPS
+        self.trades = self.shortcuts.best_trades(self.tried) if trading else _NO_TRADES
         settled &= len(self.trades.arc) < 0.003 * then.sum() + 1e-9
         return bool(self.nsweeps > 1 and not warming and steady and settled)
 
@@ -247,7 +246,7 @@ class _Fit:
         return self.order[np.lexsort(later)]
 
     def _likelihoods(self) -> PairLikelihoods:
-        tables, column = self.model.tables(), np.full(self.nnodes, -1)
+        tables, column = self.tables, np.full(self.nnodes, -1)
         column[tables["moved"]] = np.arange(len(tables["moved"]))
         table = tables["likelihoods"].reshape(self.means.nmeasured, -1, 2)
         return PairLikelihoods(table, column, self.background * self.means.noise)
@@ -273,7 +272,7 @@ class _Fit:
 
     def posterior(self, converged: bool) -> Posterior:
         means, out, nguides = self.means, self.out, len(self.means.own_node)
-        tables = self.model.tables()
+        tables = self.tables
         shifts = tables["shifts"], tables["shift_units"], tables["shift_starts"]
         return Posterior(
             means,

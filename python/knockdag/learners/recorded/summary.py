@@ -158,7 +158,7 @@ def _notes(posterior: Posterior, others: UnlistedPairs, table: PairTable) -> Ite
             "no pair is absent or confounded on the strength of correlation."
         )
     if not posterior.converged:
-        yield "The fit stopped at its limit of sweeps, so probabilities near 0.5 may be off."
+        yield "The sweeps ended before the fit had settled, so probabilities near 0.5 may be off."
 
 
 def _evidence_note(posterior: Posterior) -> str:
