@@ -13,6 +13,7 @@ from knockdag.learners.priors import Priors, among, pair_ends, pair_keys
 from knockdag.learners.recorded.attenuation import Attenuation, fit_attenuation
 from knockdag.learners.recorded.confounding import confounding_bayes
 from knockdag.learners.recorded.edge_types import (
+    EdgeTypes,
     chance_of_being_real,
     learn_edge_types,
     reliabilities,
@@ -55,6 +56,8 @@ class ListedPairs(NamedTuple):
 
 class ArcPriors:
     """Sources are of three kinds: targets, other nodes, and targets that can show no edge."""
+
+    edges: EdgeTypes
 
     def __init__(
         self, means: Means, skeleton: Skeleton, given: Priors, nnodes: int, *, sufficient: bool

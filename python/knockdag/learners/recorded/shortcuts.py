@@ -155,8 +155,8 @@ class Shortcuts:
         """For each pair, the odds against it of a route along two pairs that are not chosen."""
         pairs, slab = self._pairs, self._slab
         arc, second = self._beside(~pairs.chosen & (pairs.probability > _PLAUSIBLE), pairs.target)
-        step = pairs.effect[second]
-        likelihood = self._score[arc] * step, self._information[arc] * step**2
+        onward = pairs.effect[second]
+        likelihood = self._score[arc] * onward, self._information[arc] * onward**2
         hinted = _core.slab_log_bayes(slab, *likelihood)
         hinted += self._unchosen(pairs.source[arc], pairs.source[second]) - self._plain[arc]
         hinted = np.exp((hinted + pairs.log_odds[second].clip(max=0)).clip(max=0))
@@ -164,9 +164,9 @@ class Shortcuts:
 
         arcs = np.flatnonzero(pairs.chosen & ~self._is_exact)
         source, target = pairs.source[arcs], pairs.target[arcs]
-        spread = slab.spread * np.sqrt(2 * slab.size**2 + slab.spread**2)
-        sizes = np.array([slab.size**2, spread, slab.wide * slab.size]) * self._passed_share
-        product = Slab(*sizes, 0.5, slab.wide_share)
+        spread = slab.spread * np.sqrt(2 * slab.size**2 + slab.spread**2) * self._passed_share
+        step = slab.size * self._passed_share
+        product = Slab(slab.size * step, spread, slab.wide * step, 0.5, slab.wide_share)
         blind = _core.slab_log_bayes(product, self._score[arcs], self._information[arcs])
         # Both routes are judged by the source's rate: a mediator would have given an edge too.
         blind += (self._prior[arcs] - self._base_odds[source]).clip(-_MOST_ODDS, _MOST_ODDS)
