@@ -71,6 +71,11 @@ def test_absent_takes_a_test_with_power_and_no_doubt():
     assert not verdicts.direct.any()
 
 
+def test_a_response_of_half_the_expected_size_refutes_no_arc():
+    z, expected = np.array([2.9]), np.array([5.8])
+    assert not judge_pairs(1, np.array([0]), z, alpha=0.05, ntests=100, expected_z=expected).absent
+
+
 def test_the_interval_of_a_ratio_covers_it():
     change, step = np.random.default_rng(0).normal([[3], [2]], [[0.2], [0.1]], (2, 4000))
     effect, error = effect_per_unit(change, np.array(0.2), step, np.array(0.1))

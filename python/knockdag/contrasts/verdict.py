@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from knockdag.support.normal import z_for
+from knockdag.support.normal import Z_95, z_for
 
 # Where one thing is tested and not every pair, a response this strong raises a doubt.
 DOUBT_Z = z_for(1e-3)
@@ -46,7 +46,8 @@ def judge_pairs(
     Test k is on the pair `pair[k]`, and `z[k]` is NaN if it could not tell. `ntests` counts every
     pair that could have been put forward, not only those that were; a pair with several tests
     shares its level among them. `expected_z` is the |z| that each test would give for an effect of
-    the usual size. A pair is absent if no test raises a doubt and one of them had the power to.
+    the usual size. A pair is absent if no test raises a doubt, and the most powerful one had the
+    power to and shows no response at all: the effect may be smaller than was expected.
 
     >>> verdicts = judge_pairs(2, np.array([0, 1]), np.array([3.5, 6.0]), alpha=0.05, ntests=9900)
     >>> verdicts.direct.tolist()
@@ -65,7 +66,7 @@ def judge_pairs(
     direct, absent = np.zeros((2, npairs), dtype=bool)
     test, score = np.full(npairs, -1), np.full(npairs, np.nan)
     direct[pair[best]] = strength[best] >= level[pair[best]]
-    absent[pair[best]] = ~doubtful[best] & (power[best] >= _POWERFUL_Z)
+    absent[pair[best]] = (strength[best] < Z_95) & ~doubtful[best] & (power[best] >= _POWERFUL_Z)
     test[pair[best]], score[pair[best]] = told[best], z[told[best]]
     return PairVerdicts(direct, absent, test, score)
 
