@@ -27,7 +27,7 @@ SYSTEMS = {
     "almost no noise": functools.partial(simulate, "exact", 20, 80, controls=500, rows=450),
     "soft interventions": functools.partial(simulate, "additive", 20, 40, intervention="soft"),
     "half targeted": functools.partial(simulate, "neural", 20, 40, targeted=0.5),
-    "hidden causes": functools.partial(
+    "knockouts, hidden causes": functools.partial(
         simulate, "neural", 20, 40, hidden=4, intervention="knockout"
     ),
     "few rows": functools.partial(simulate, "additive", 20, 40, controls=400, rows=60),
