@@ -61,7 +61,7 @@ def _poisson_rest(commonest: np.ndarray, nlevels: np.ndarray) -> np.ndarray:
     Counts that vary more than Poisson's have more.
     """
     mean = np.maximum(1 / (2 * np.pi * commonest**2) - 0.2, 1)  # By Stirling's formula.
-    mean = np.where(commonest > 1 / np.e, -np.log(commonest), mean)[:, None]
+    mean = np.where(commonest > np.exp(-1), -np.log(commonest), mean).reshape(-1, 1)
     values = np.floor(mean - MOST_CATEGORIES).clip(0) + np.arange(2 * MOST_CATEGORIES)
     chances = np.exp(special.xlogy(values, mean) - mean - special.gammaln(values + 1))
     return 1 - np.sort(chances)[:, ::-1].cumsum(axis=1)[np.arange(len(mean)), nlevels - 1]
