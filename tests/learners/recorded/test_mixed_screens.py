@@ -59,6 +59,11 @@ def test_measurement_noise_is_noticed(reading):
     assert any("measurement noise" in note for note in notes) == (reading == "blurred")
 
 
+@pytest.mark.parametrize("seed", [259, 263, 12039, 12070])
+def test_states_and_noisy_wells_are_no_curves_where_the_means_are_linear(seed):
+    assert set(mixed(seed).learning()().families.values()) == {"linear"}
+
+
 def test_a_noisy_well_gets_its_own_variance_and_no_arcs():
     rng, targets = np.random.default_rng(0), np.repeat(np.arange(-1, 20), 10)
     values = rng.normal(size=(len(targets), 40)) * np.where(targets == 7, 3, 1)[:, None]

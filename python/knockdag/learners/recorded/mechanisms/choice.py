@@ -21,6 +21,7 @@ _PLAIN_GAIN = 0.1  # More than a hidden cause with skewed or uniform noise makes
 _FEW_CURVED = 0.125  # A share of the nodes.
 _BORNE_OUT = 0.65  # The share of correlations that are arcs, below which much is hidden.
 _BENT_BACKWARDS = 0.05  # What a line with skewed noise can show, read from child to parent.
+_UNEVEN, _BENT_MEANS = 1.2, 0.002
 _ROWS_FOR_A_CHECK = 50
 _NODES_AT_ONCE = 512
 _FEWEST_TO_SHARE = 8  # Among fewer nodes, what most of them do may be the work of one.
@@ -33,11 +34,8 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     They are the categories and whatever goes with one, and the curved nodes and their neighbours,
     whose linear fits they spoil. Counts stay linear: their noise is bent by nature.
     """
-    shifts, source, target = (
-        posterior.means.shifts,
-        posterior.skeleton.source,
-        posterior.skeleton.target,
-    )
+    shifts, skeleton = posterior.means.shifts, posterior.skeleton
+    source, target = skeleton.source, skeleton.target
     screen = shifts.fit.screen
     categorical = np.array([node in screen.categories for node in screen.nodes])
     quantities = np.flatnonzero(~categorical & ~shifts.is_count)
@@ -53,7 +51,7 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     codes, values = values[:, categorical], np.where(usual, values, 0)
     values -= (members @ values / (members @ usual).clip(1))[group]
     values /= posterior.means.scale  # Single precision cannot hold every unit.
-    values = _without_states(values, posterior.skeleton) * usual
+    values = _without_states(values, skeleton) * usual
     lines, usual = (np.ascontiguousarray(x.T[quantities]) for x in (values.astype("f"), usual))
     if len(lines) >= _FEWEST_TO_SHARE:
         lines, usual = _without_shared_spread(lines, usual, members, group)
@@ -76,6 +74,10 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     # them.
     if 0 < curved.mean() < _FEW_CURVED and gain.max() < _PLAIN_GAIN:
         curved &= posterior.edges.arc_share > _BORNE_OUT and program_table(posterior).empty
+    # Hidden states and noisy wells bend the rows of a linear system too, unless its noise is
+    # normal. Then only the means can vouch for a curve.
+    if len(skeleton.states) or posterior.means.unevenness > _UNEVEN:
+        curved &= posterior.lack_of_fit > _BENT_MEANS
     found = curved.copy()
     found[source[curved[target]]] = found[target[curved[source]]] = True
     for column in codes.T:
