@@ -22,8 +22,8 @@ from knockdag.learners.recorded.off_targets import OffTargets
 from knockdag.learners.recorded.shortcuts import Shortcuts
 
 FAMILIES = [
-    *("noisy", "hidden", "bent", "hubs", "cells-messy", "cells-few-targets"),
-    *("second-gene", "stress", "wells", "uneven-noise", "mixed"),
+    *("noisy", "hidden", "cells-messy", "cells-few-targets"),
+    *("second-gene", "stress", "wells", "noisy-wells"),
     *("grn/frameshift", "sergio/clean", "inspre/weak_hubs"),
 ]
 

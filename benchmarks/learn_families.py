@@ -10,13 +10,14 @@ from pathlib import Path
 from benchmarks.learn_data import Case, simulated, stored
 from benchmarks.screens_counts import Bulk, Cells
 from benchmarks.screens_linear import Linear
-from benchmarks.screens_mixed import mixed
+from benchmarks.screens_mixed import Recipe, mixed
 from benchmarks.screens_unlike import UNLIKE
 from knockdag.systems.workloads import WORKLOADS
 
 MESSY = Cells(states=0.3, uneven=True, off_targets=0.05, loops=0.3, lanes=4)
 _SMALL = Linear(20, 30, nrows=500, control_wells=1, level=0, spread=0.25)
 _SHIFTS = replace(_SMALL, ntargets=5, nrows=1000, shifts=True, stray_regimes=5)
+_NOISY_WELLS = frozenset({"noisy wells"})
 
 SIMULATED: dict[str, Callable[[int], Case]] = {
     **{name: functools.partial(simulated, name) for name in WORKLOADS if name != "huge"},
@@ -40,6 +41,7 @@ SIMULATED: dict[str, Callable[[int], Case]] = {
     "hubs": Linear(100, 200, nrows=200, control_wells=1, setting=0, hubs=True),
     **UNLIKE,
     "mixed": mixed,
+    "noisy-wells": Recipe("modules", 48, "normal", "blurred", True, 1, 1, 12, _NOISY_WELLS),
 }
 # Each is the files benchmarks/NAME_*.npz in the folder of public data.
 STORED = [
