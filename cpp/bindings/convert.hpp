@@ -15,9 +15,12 @@ namespace knockdag::bindings {
 
 namespace py = pybind11;
 
-// A contiguous array of T; pybind11 converts or copies any other.
+constexpr int kAligned = 0x0100;  // NPY_ARRAY_ALIGNED, for which pybind11 has no public name.
+
+// A contiguous, aligned array of T; pybind11 converts or copies any other. One that arrives from
+// another process can start at any byte.
 template <class T>
-using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast | kAligned>;
 
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
