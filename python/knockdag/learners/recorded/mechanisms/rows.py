@@ -7,6 +7,7 @@ import functools
 import numpy as np
 
 from knockdag.effects import Shifts
+from knockdag.effects.numbered import MOST_CATEGORIES
 from knockdag.effects.passes import gathered_rows
 from knockdag.learners.recorded.mechanisms.sample import mixed
 from knockdag.screen import Block, Screen
@@ -33,24 +34,29 @@ def _row_keys(screen: Screen, rows: np.ndarray) -> np.ndarray:
     nodes = sorted(screen.nodes, key=str)
     quantities = [screen.index[n] for n in nodes if n not in screen.categories][:_KEY_QUANTITIES]
     categories = [screen.index[n] for n in nodes if n in screen.categories][:_KEY_CATEGORIES]
-    values = gathered_rows(screen, rows, functools.partial(_columns, quantities + categories))
-    keys = mixed(values[:, : len(quantities)].view(np.uint64)).sum(axis=1)
-    keys = mixed(keys + screen.samples.groups[rows].astype(np.uint64))
-    for column in values.T[len(quantities) :]:
-        levels, level = np.unique(column, return_inverse=True)
-        names = np.zeros(len(levels), np.uint64)
+    digests = gathered_rows(screen, rows, functools.partial(_digests, quantities, categories))
+    keys = mixed(digests["key"] + screen.samples.groups[rows].astype(np.uint64))
+    for level in digests["levels"].T:
+        names = np.zeros(MOST_CATEGORIES + 1, np.uint64)
         np.add.at(names, level, keys)
         keys = mixed(keys + names[level])
     return keys
 
 
-def _columns(places: list[int], piece: Block) -> np.ndarray:
-    return dense_floats(piece.values[:, np.arange(piece.values.shape[1])[piece.columns][places]])
+def _digests(quantities: list[int], categories: list[int], piece: Block) -> np.ndarray:
+    """For each row a hash of its quantities, and a byte for each category."""
+    stored = np.arange(piece.values.shape[1])[piece.columns]
+    values, codes = (dense_floats(piece.values[:, stored[own]]) for own in (quantities, categories))
+    digests = np.empty(len(values), [("key", np.uint64), ("levels", np.uint8, (len(categories),))])
+    digests["key"] = mixed(values.view(np.uint64)).sum(axis=1)
+    digests["levels"] = np.nan_to_num(codes, nan=MOST_CATEGORIES)
+    return digests
 
 
 def _rank_among_equals(keys: np.ndarray) -> np.ndarray:
     order, ranks = np.argsort(keys, kind="stable"), np.empty(len(keys), np.uint64)
-    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    keys = keys[order]
+    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys, keys)
     return ranks
 
 
