@@ -6,6 +6,7 @@
 
 #include "bindings/convert.hpp"
 #include "bindings/lists.hpp"
+#include "effects/distinct.hpp"
 #include "effects/fold_change.hpp"
 #include "effects/noise.hpp"
 #include "effects/residuals.hpp"
@@ -85,6 +86,28 @@ auto survey_columns(const Matrix& matrix, const Array<bool>& kept,
     return survey(rows.view(), kept.data(), binning, context);
   });
   return std::make_pair(to_array(std::move(tallies)), totals);
+}
+
+template <class T>
+auto distinct_values(const Array<T>& values, const Array<bool>& kept,
+                     const Array<std::int64_t>& columns, std::size_t most) {
+  require(values.ndim() == 2 && kept.size() == values.shape(0), "each row needs a flag");
+  require(most < kSlots, "there are too few slots for so many values");
+  const DenseRows<T> rows{values.data(), static_cast<std::size_t>(values.shape(0)),
+                          static_cast<std::size_t>(values.shape(1))};
+  const auto places = to_indices(columns, values.shape(1));
+  auto found = without_gil(1, [&](const Context& context) {
+    return count_distinct(rows, kept.data(), places, most, context);
+  });
+  return std::make_tuple(to_array(std::move(found.values)), to_array(std::move(found.counts)),
+                         to_array(std::move(found.fractional)));
+}
+
+auto distinct_of(const py::array& values, const Array<bool>& kept,
+                 const Array<std::int64_t>& columns, std::size_t most) {
+  return py::isinstance<py::array_t<float>>(values)
+             ? distinct_values(Array<float>(values), kept, columns, most)
+             : distinct_values(Array<double>(values), kept, columns, most);
 }
 
 // Rows; the starts, rows and weights of their sets, as in a CSC matrix; and each row's factor.
@@ -224,6 +247,8 @@ void bind_effects(py::module_& module) {
   module.def("has_duplicates", &repeats_a_column, arg("indices"), arg("starts"), arg("columns"));
   module.def("survey_columns", &survey_columns, arg("matrix"), arg("kept"), arg("bin_of_column"),
              arg("bins"), arg("threads"));
+  module.def("count_distinct", &distinct_of, arg("values"), arg("kept"), arg("columns"),
+             arg("most"));
   module.def("add_power_sums", &add_sums, arg("pieces"), arg("scaled"), arg("origin"),
              arg("out").noconvert(), arg("threads"));
   module.def("pooled_squares", &pooled_squares, arg("squares"), arg("left_out"));

@@ -175,6 +175,9 @@ def has_duplicates(indices: ArrayLike, starts: ArrayLike, columns: int) -> bool:
 def survey_columns(
     matrix: Sequence[ArrayLike], kept: ArrayLike, bin_of_column: ArrayLike, bins: int, threads: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+def count_distinct(
+    values: NDArray[np.generic], kept: ArrayLike, columns: ArrayLike, most: int
+) -> tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.uint8]]: ...
 def add_power_sums(
     pieces: Sequence[Sequence[object]],
     scaled: ArrayLike,

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
-from knockdag.effects.passes import gathered_rows
+from knockdag import _core
 from knockdag.effects.views import ConvertedRows
 from knockdag.readers.record import RecordedScreen, record_of
 from knockdag.screen import Block, Screen
@@ -17,35 +18,66 @@ from knockdag.support.labels import listed
 
 MOST_CATEGORIES = 32
 _FEWEST_MISSED, _FEWEST_BEYOND = 10.0, 15.0
-_HEAD_ROWS, _TALLIED_VALUES, _MOST_TALLIED = 64, 1 << 22, 2000
+_HEAD_ROWS, _MOST_TALLIED = 64, 2000
 
 
-def whole_number_categories(values: np.ndarray) -> np.ndarray:
-    """A mask of the columns that hold categories. Ten thousand rows are enough; NaN is missing.
+class Tally(NamedTuple):
+    """The values of each column and the rows with each, as far as categories could have so many.
+
+    The entries are in the order of their columns and then of their values.
+    """
+
+    column: np.ndarray
+    value: np.ndarray
+    nrows: np.ndarray
+    whole: np.ndarray  # For each column: whether all of its values are whole numbers.
+
+    @classmethod
+    def of(cls, values: np.ndarray, kept: np.ndarray, columns: np.ndarray) -> Tally:
+        """NaN is missing."""
+        value, nrows, fractional = _core.count_distinct(values, kept, columns, MOST_CATEGORIES)
+        slots = np.flatnonzero(nrows)
+        return cls(slots % len(columns), value[slots], nrows[slots], fractional == 0)._tidied()
+
+    @property
+    def nlevels(self) -> np.ndarray:
+        return np.bincount(self.column, minlength=len(self.whole))
+
+    def merged(self, other: Tally) -> Tally:
+        column, value, nrows = map(np.append, self[:3], other[:3])
+        return Tally(column, value, nrows, self.whole & other.whole)._tidied()
+
+    def _tidied(self) -> Tally:
+        order = np.lexsort((self.value, self.column))
+        column, value = self.column[order], self.value[order]
+        first = np.flatnonzero((np.diff(column, prepend=-1) > 0) | (value != np.roll(value, 1)))
+        column, value, nrows = (
+            column[first],
+            value[first],
+            np.add.reduceat(self.nrows[order], first),
+        )
+        kept = np.arange(len(column)) - np.searchsorted(column, column) <= MOST_CATEGORIES
+        return Tally(column[kept], value[kept], nrows[kept], self.whole)
+
+
+def whole_number_categories(tally: Tally) -> np.ndarray:
+    """A mask of the columns that hold categories.
 
     Counts thin out: their rarest value is so rare that the next may well have gone unseen.
     Categories stop short, where a Poisson tail would have put ten more rows. Only the
     frequencies matter, so the names of the categories do not. If the whole-number columns stop
     short on average, each of them that has few values is taken for categories.
     """
-    lines = np.array(values.T, order="C")
-    lines.sort()
-    known = ~np.isnan(lines)
-    is_first = known.copy()  # Of a run of equal values.
-    is_first[:, 1:] &= lines[:, 1:] != lines[:, :-1]
-    nlevels = np.count_nonzero(is_first, axis=1)
-    whole = _is_whole(lines.T) & (nlevels > 1)
-    missed = np.full(len(lines), np.nan)
+    nlevels = tally.nlevels
+    whole = tally.whole & (nlevels > 1)
+    missed = np.full(len(whole), np.nan)
     if (few := np.flatnonzero(whole & (nlevels <= MOST_CATEGORIES))).size:
-        line, start = is_first[few].nonzero()
-        last = nlevels[few].cumsum() - 1
-        stop = np.roll(start, -1)
-        stop[last] = np.count_nonzero(known[few], axis=1)
-        counts = (stop - start)[np.lexsort((stop - start, line))]
+        counts = tally.nrows[np.lexsort((tally.nrows, tally.column))]
+        last = nlevels.cumsum()[few] - 1
         rarest = last + 1 - nlevels[few]
         missed[few] = counts[rarest] ** 2 / counts[rarest + 1] / 2
         # One rare category is no tail, if the others are too even for a count with so few values.
-        nrows = np.count_nonzero(known[few], axis=1)
+        nrows = np.bincount(tally.column, tally.nrows)[few]
         beyond = nrows * _poisson_rest(counts[last] / nrows, nlevels[few])
         missed[few] = np.where(beyond > _FEWEST_BEYOND, beyond, missed[few])
     together = np.nansum(missed.clip(max=_FEWEST_MISSED))
@@ -67,10 +99,6 @@ def _poisson_rest(commonest: np.ndarray, nlevels: np.ndarray) -> np.ndarray:
     return 1 - np.sort(chances)[:, ::-1].cumsum(axis=1)[np.arange(len(mean)), nlevels - 1]
 
 
-def _is_whole(values: np.ndarray) -> np.ndarray:
-    return ((values == np.rint(values)) | np.isnan(values)).all(axis=0)
-
-
 def with_categories(screen: Screen, everything: bool = False) -> Screen:
     """The screen, with its columns of whole-number categories (or all columns) marked as such."""
     if not screen.has_rows or screen.exact or screen.transform or not screen.nodes or not screen:
@@ -78,36 +106,56 @@ def with_categories(screen: Screen, everything: bool = False) -> Screen:
     key = "categories", everything
     if key not in screen.derived:
         wanted = np.array([node not in screen.categories for node in screen.nodes])
-        places = np.flatnonzero(wanted if everything else _numbered(screen, wanted))
-        screen.derived[key] = _marked(screen, places, everything) if len(places) else None
+        places = np.flatnonzero(wanted if everything else wanted & _may_be_numbered(screen))
+        levels = _levels(screen, places, everything) if len(places) else {}
+        screen.derived[key] = _marked(screen, levels) if levels else None
     return screen.derived[key] or screen
 
 
-def _numbered(screen: Screen, undeclared: np.ndarray) -> np.ndarray:
+def _may_be_numbered(screen: Screen) -> np.ndarray:
+    """The first rows spare most tables a pass over all of them."""
     block = screen.first_block()
-    head = dense_floats(block._replace(values=block.values[:_HEAD_ROWS]).nodes)
-    whole = undeclared & _is_whole(head)
-    # Sparse tables hold counts, and so do those with thousands of whole-number columns.
-    if sparse.issparse(block.values) or not 0 < whole.sum() <= _MOST_TALLIED:
-        return np.zeros_like(whole)
-    rows = np.flatnonzero(screen.samples.groups >= 0)
-    rows = rows[:: 1 + len(rows) * whole.sum() // _TALLIED_VALUES]
-    values = gathered_rows(screen, rows, functools.partial(_columns, np.flatnonzero(whole)))
-    whole[whole] = whole_number_categories(values)
-    return whole
+    if sparse.issparse(block.values):  # Such tables hold counts.
+        return np.zeros(len(screen.nodes), bool)
+    groups, places = screen.samples.groups, np.arange(len(screen.nodes))
+    head = _tallied(places, groups, next(block.pieces(_HEAD_ROWS * block.values.shape[1]), block))
+    return head.whole & (not _are_all_counts(head))
 
 
-def _marked(screen: Screen, places: np.ndarray, required: bool) -> Screen:
-    groups = screen.samples.groups
-    found = screen.reduce_blocks(functools.partial(_levels, places, groups), _joined)
-    pairs = zip(places.tolist(), found, strict=True)
-    levels = {place: some for place, some in pairs if len(some) <= MOST_CATEGORIES}
-    if required and len(levels) < len(places):
-        names = listed(screen.nodes[place] for place in places if place not in levels)
+def _are_all_counts(tally: Tally) -> bool:
+    """Thousands of whole-number columns are."""
+    return np.count_nonzero(tally.whole & (tally.nlevels > 1)) > _MOST_TALLIED
+
+
+def _levels(screen: Screen, places: np.ndarray, required: bool) -> dict[int, np.ndarray]:
+    """The values of those columns that hold categories.
+
+    All rows are tallied: a sample of them would depend on their order, or on the categories' names.
+    """
+    visit = functools.partial(_tallied, places, screen.samples.groups)
+    tally = screen.reduce_blocks(visit, Tally.merged)
+    if required and (many := places[tally.nlevels > MOST_CATEGORIES]).size:
+        names = listed(screen.nodes[place] for place in many)
         raise InputError(
             f'mechanisms is "categorical", but there are more than {MOST_CATEGORIES} values of '
             f'{names}; use "auto", which takes such a node for a quantity'
         )
+    chosen = required | whole_number_categories(tally) & (not _are_all_counts(tally))
+    values = np.split(tally.value, tally.nlevels.cumsum())
+    return {int(places[column]): values[column] for column in np.flatnonzero(chosen)}
+
+
+def _tallied(places: np.ndarray, groups: np.ndarray, block: Block) -> Tally:
+    stored = np.arange(block.values.shape[1])[block.columns][places]
+
+    def of(piece: Block) -> Tally:
+        values = piece.values.toarray() if sparse.issparse(piece.values) else piece.values
+        return Tally.of(values, groups[piece.rows] >= 0, stored)
+
+    return functools.reduce(Tally.merged, map(of, list(block.pieces()) or [block]))
+
+
+def _marked(screen: Screen, levels: dict[int, np.ndarray]) -> Screen:
     named = {
         screen.nodes[place]: tuple(int(v) if v.is_integer() else v for v in some.tolist())
         for place, some in levels.items()
@@ -115,7 +163,7 @@ def _marked(screen: Screen, places: np.ndarray, required: bool) -> Screen:
     result = RecordedScreen(
         screen.index,
         screen.groups,
-        rows=ConvertedRows(screen, groups, functools.partial(_as_places, levels)),
+        rows=ConvertedRows(screen, screen.samples.groups, functools.partial(_as_places, levels)),
         samples=screen.samples,
         transform=screen.transform,
         categories=screen.categories | named,
@@ -123,25 +171,6 @@ def _marked(screen: Screen, places: np.ndarray, required: bool) -> Screen:
     )
     result.record = record_of(screen)
     return result
-
-
-def _columns(places: np.ndarray, piece: Block) -> np.ndarray:
-    return dense_floats(piece.nodes[:, places])
-
-
-def _levels(places: np.ndarray, groups: np.ndarray, block: Block) -> list[np.ndarray]:
-    def of(piece: Block) -> list[np.ndarray]:
-        return [_few(column[~np.isnan(column)]) for column in _columns(places, piece).T]
-
-    return functools.reduce(_joined, map(of, block.in_groups(groups)))
-
-
-def _few(values: np.ndarray) -> np.ndarray:
-    return np.unique(values)[: MOST_CATEGORIES + 1]
-
-
-def _joined(left: list[np.ndarray], right: list[np.ndarray]) -> list[np.ndarray]:
-    return [_few(np.append(a, b)) for a, b in zip(left, right, strict=True)]
 
 
 def _as_places(levels: dict[int, np.ndarray], piece: Block) -> np.ndarray:

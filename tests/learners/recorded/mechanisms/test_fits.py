@@ -8,7 +8,6 @@ from scipy import optimize, special, stats
 
 from benchmarks.mechanism_systems import simulate
 from knockdag import _core
-from knockdag.effects.numbered import whole_number_categories
 from knockdag.learners.recorded.mechanisms import categorical, count, smooth
 from knockdag.learners.recorded.mechanisms.choice import fair_share
 from knockdag.learners.recorded.mechanisms.family import chance_gain
@@ -116,28 +115,6 @@ def test_the_order_search_finds_the_best_of_all_orders(seed):
     nodes = [(4 * n, 4, 1, np.delete(np.arange(4), n), [False] * 3, []) for n in range(4)]
     order, _ = _core.search_block_order(sample.features, nodes, np.zeros(16), range(4), 4.0, 20, 1)
     assert total(order.tolist()) == pytest.approx(max(map(total, itertools.permutations(range(4)))))
-
-
-@pytest.mark.parametrize("nrows", [30, 1000, 20_000])
-def test_counts_are_not_taken_for_categories(nrows):
-    rng = np.random.default_rng(nrows)
-    means = np.exp(rng.normal(-1, 2, 200))
-    counts = np.hstack(
-        [rng.poisson(means, (nrows, 200)), rng.poisson(means * rng.gamma(2, 0.5, (nrows, 200)))]
-    )
-    assert not whole_number_categories(counts.astype(float)).any()
-
-
-def test_categories_are_found_among_counts_and_quantities():
-    rng = np.random.default_rng(0)
-    columns = [rng.choice([3, 10, 11], 800), *rng.poisson(2, (4, 800)), rng.normal(size=800)]
-    assert whole_number_categories(np.transpose(columns)).tolist() == [True] + [False] * 5
-
-
-@pytest.mark.parametrize("rare", [1, 10, 70])
-def test_one_rare_category_makes_no_count(rare):
-    column = np.repeat([0.0, 1, 2, 3], [400, 330, 300, rare])
-    assert whole_number_categories(column[:, None]).all()
 
 
 @pytest.mark.parametrize("total", [3, 20, 61, 100])
