@@ -9,10 +9,11 @@ expected value (regression calibration).
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, gammaln, polygamma
 
 from knockdag.learners.recorded.mechanisms.family import (
     Fit,
@@ -129,15 +130,40 @@ def with_log_rates(sample: Sample, counts: np.ndarray, causes: np.ndarray) -> Sa
     """
     log_rates = {}
     for node in np.flatnonzero(counts).tolist():
-        own = sample.variables[node]
-        seen, rate = own.decode(sample.codes[node]).clip(0), _rate(own, np.zeros(sample.nrows))
-        for level in [sample.regime, *sample.codes[causes[node]].astype(np.intp)] * 3:
-            rate *= ((np.bincount(level, seen) + 1) / (np.bincount(level, rate) + 1))[level]
-        shape = _shape(seen[:_ROWS_FOR_A_SHAPE], rate[:_ROWS_FOR_A_SHAPE])
-        logs = digamma(shape + seen) - np.log1p(shape / rate)
-        softened = np.log((np.exp(logs) + 0.5) / (own.centre + 0.5))
+        logs = _expected_logs(sample, node, causes[node])[0]
+        softened = np.log((np.exp(logs) + 0.5) / (sample.variables[node].centre + 0.5))
         log_rates[node] = np.array([softened, logs - logs.mean()], np.float32)
     return replace(sample, log_rates=log_rates)
+
+
+class LogReading(NamedTuple):
+    """A count as its log rate plus noise: in each row, the prior mean plus a departure from it."""
+
+    prior: np.ndarray
+    departure: np.ndarray
+    noise: float  # The variance that counting adds to the departures,
+    variance: float  # and that of the log rate itself.
+
+
+def log_reading(sample: Sample, node: int, causes: np.ndarray) -> LogReading:
+    """The expected log rate is drawn towards its prior by the count's reliability; this is not."""
+    logs, rate, shape = _expected_logs(sample, node, causes)
+    prior, variance = np.log(rate / shape) + digamma(shape), float(polygamma(1, shape))
+    reliability = max(float(np.var(logs - prior)) / variance, 1e-12)
+    noise = variance * max(1 / reliability - 1, 0)
+    return LogReading(prior, (logs - prior) / reliability, noise, variance)
+
+
+def _expected_logs(
+    sample: Sample, node: int, causes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Those of the rate in each row, and the mean and the shape of its prior."""
+    own = sample.variables[node]
+    seen, rate = own.decode(sample.codes[node]).clip(0), _rate(own, np.zeros(sample.nrows))
+    for level in [sample.regime, *sample.codes[causes].astype(np.intp)] * 3:
+        rate *= ((np.bincount(level, seen) + 1) / (np.bincount(level, rate) + 1))[level]
+    shape = _shape(seen[:_ROWS_FOR_A_SHAPE], rate[:_ROWS_FOR_A_SHAPE])
+    return digamma(shape + seen) - np.log1p(shape / rate), rate, shape
 
 
 def _log_fold(variable: Variable, codes: np.ndarray) -> np.ndarray:

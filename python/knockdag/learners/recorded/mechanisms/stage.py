@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -17,6 +17,7 @@ from knockdag.learners.recorded.mechanisms.choice import (
 )
 from knockdag.learners.recorded.mechanisms.graph import FAMILIES, MechanismGraph, fit_graph
 from knockdag.learners.recorded.mechanisms.levels import Categories, recode
+from knockdag.learners.recorded.mechanisms.mediation import chances_of_mediation
 from knockdag.learners.recorded.mechanisms.predictions import FittedMechanisms
 from knockdag.learners.recorded.mechanisms.rows import (
     adjusted,
@@ -46,6 +47,7 @@ class Nonlinear:
     notes: tuple[str, ...]
     counts: np.ndarray
     mediated: np.ndarray  # The linear fit's arcs between counts that the categories account for.
+    routed: np.ndarray  # The arcs of `graph` whose effect is likelier to pass through a count.
 
     def decides(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """Whether `graph` judges each pair. The linear fit allows for the noise of counts."""
@@ -134,13 +136,31 @@ def fit_nonlinear(
         )
     if graph is None:
         return None
+    graph, routed = _without_routes(graph, sample, counts, priors)
     mechanisms = FittedMechanisms.of(graph, sample, means.index, categories, shifts.is_logged)
     ends = np.column_stack([arcs.source, arcs.target])
     kept = among(
         arcs.source, arcs.target, np.column_stack([graph.source, graph.target])[graph.chosen]
     )
     notes = _notes(graph, taken, sample, nrows)
-    return Nonlinear(taken, graph, mechanisms, notes, counts, ends[~kept])
+    return Nonlinear(taken, graph, mechanisms, notes, counts, ends[~kept], routed)
+
+
+def _without_routes(
+    graph: MechanismGraph, sample: Sample, counts: np.ndarray, priors: Priors
+) -> tuple[MechanismGraph, np.ndarray]:
+    """Arcs that stand in for a route through counts lose their probability.
+
+    They stay in the model, whose predictions would otherwise lack that route.
+    """
+    ends, node_of = np.column_stack([graph.source, graph.target]), np.argsort(sample.columns)
+    asked = graph.chosen & ~among(graph.source, graph.target, priors.known)
+    barred, chances = np.zeros((sample.nnodes,) * 2, bool), np.zeros(len(ends))
+    barred[*node_of[priors.forbidden].T] = True
+    chances[asked] = chances_of_mediation(
+        sample, node_of[ends[asked]], counts[sample.columns], barred
+    )
+    return replace(graph, probability=graph.probability * (1 - chances)), ends[chances > 0.5]
 
 
 def _sample(

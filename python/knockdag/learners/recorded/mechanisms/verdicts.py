@@ -46,6 +46,7 @@ class Basis(IntEnum):
     FORBIDDEN = 9
     LOOP = 10
     OPPOSITE = 11
+    ROUTED = 12
 
 
 _BASIS_NAMES = (
@@ -61,6 +62,7 @@ _BASIS_NAMES = (
     "given as forbidden",
     "a change that would close a loop, which these mechanisms cannot have",
     "the opposite arc accounts for the correlation",
+    "a better fit, which a route through the rates behind some counts would give as well",
 )
 
 
@@ -122,14 +124,15 @@ def judge_mechanisms(
     held = np.full(len(keys), -1)
     held[sure] = np.where(isolated.direct, isolated.contrast, -1)
     backward, gained = among(tail, head, graph.backward), pvalue < 1e-4
-    absent = (probability < _ABSENT) & graph.powered[head] & ~backward
+    routed = among(tail, head, fitted.routed)
+    absent = (probability < _ABSENT) & graph.powered[head] & ~backward & ~routed
     status = statuses(selection, held >= 0, known, absent)
     reasons: Reasons = {
         Status.DIRECT: [(True, Basis.CONTRAST)],
         Status.UNDIRECTED: [(True, Basis.NO_DIRECTION)],
         Status.INFERRED: [(known, Basis.KNOWN), (statistic > 2, Basis.SHOWN), (True, Basis.FITTED)],
         Status.ABSENT: [(gained, Basis.REFUTED), (True, Basis.NO_GAIN)],
-        Status.UNRESOLVED: [(backward, Basis.LOOP), (True, Basis.DOUBTFUL)],
+        Status.UNRESOLVED: [(backward, Basis.LOOP), (routed, Basis.ROUTED), (True, Basis.DOUBTFUL)],
     }
     # As in the linear fit, a count changes by a log fold.
     units = np.ones(len(taken))
