@@ -56,3 +56,16 @@ def test_priors_overrule_a_route():
     for priors in ({"known": [("phase", "last")]}, {"forbidden": closed}):
         found = kd.learn(table, targets, variables=list(table), **priors, **RUN)
         assert ("phase", "last") in found.arcs
+
+
+def test_counts_that_follow_two_categories_are_not_their_causes():
+    rng = np.random.default_rng(0)
+    state, knocked = rng.integers(2, size=3000), np.arange(3000) >= 2500
+    first = 0.9 * state + rng.normal(-1.2 * knocked, 0.3)
+    rates = [first, 0.7 * first + rng.normal(0, 0.3, 3000), rng.normal(-0.9 * state, 0.3)]
+    table = pd.DataFrame(rng.poisson(30, (3000, 10)), columns=[f"y{i}" for i in range(10)])
+    table["y0"], table["y1"], table["y2"] = rng.poisson(8 * np.exp(rates))
+    table["state"] = np.take(["resting", "active"], state)
+    found = kd.learn(table, [set()] * 2500 + [{"y0"}] * 500, variables=list(table), **RUN)
+    assert found.arcs - {("y2", "state")} == {("state", "y0"), ("y0", "y1"), ("state", "y2")}
+    assert (found.families["y2"], found.families["y3"]) == ("count", "linear")

@@ -148,17 +148,20 @@ def _unequal_spread(lines: np.ndarray, usual: np.ndarray, members: sparse.csr_ar
     return (gain - chance_gain(len(counts), 2 * PENALTY)).clip(0) / nrows
 
 
-def with_unordered_causes(sample: Sample) -> np.ndarray:
-    """A mask of the columns that differ between the levels of a node with three or more.
+def with_categorical_causes(sample: Sample, counts: np.ndarray) -> np.ndarray:
+    """A mask of the measured columns that differ between the levels of a category.
 
-    A line through the levels' codes leaves out part of their effect, and any node that goes with
-    them then looks like a parent.
+    `counts` masks these columns. A line through three levels' codes leaves out part of their
+    effect, and any node that goes with them then looks like a parent. Two levels suit a line,
+    unless it is a count's, which the linear model may turn into their cause.
     """
     found = np.zeros(sample.nnodes, bool)
-    if unordered := [n for n, variable in enumerate(sample.variables) if len(variable.levels) > 2]:
-        lines = sample.codes - sample.codes.mean(axis=1, keepdims=True)
-        found[sample.columns] = np.any([_goes_with(sample.codes[n], lines) for n in unordered], 0)
-    return found
+    suited = np.pad(counts, (0, sample.nnodes - len(counts)))[sample.columns]
+    lines = sample.codes - sample.codes.mean(axis=1, keepdims=True)
+    for node, variable in enumerate(sample.variables):
+        if len(variable.levels) > 1 and sample.columns[node] < len(counts):
+            found |= _goes_with(sample.codes[node], lines) & (suited | (len(variable.levels) > 2))
+    return found[np.argsort(sample.columns)][: len(counts)]
 
 
 def _goes_with(codes: np.ndarray, lines: np.ndarray) -> np.ndarray:

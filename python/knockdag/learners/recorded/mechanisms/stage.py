@@ -13,7 +13,7 @@ from knockdag.learners.recorded.mechanisms.choice import (
     FEWEST_ROWS,
     fair_share,
     nonlinear_nodes,
-    with_unordered_causes,
+    with_categorical_causes,
 )
 from knockdag.learners.recorded.mechanisms.graph import FAMILIES, MechanismGraph, fit_graph
 from knockdag.learners.recorded.mechanisms.levels import Categories, recode
@@ -104,7 +104,7 @@ def fit_nonlinear(
     optional = option == "auto" and not screen.categories
     if optional and (sample.nrows < FEWEST_ROWS or sample.patched):
         return None
-    taken[: means.nmeasured] |= with_unordered_causes(sample)[: means.nmeasured]
+    taken[: means.nmeasured] |= with_categorical_causes(sample, shifts.is_count)
     counts = np.pad(shifts.is_count, (0, nnodes - means.nmeasured)) & (option == "auto")
     families = np.select(
         [categorical, taken & counts, taken & (sample.nrows >= FEWEST_ROWS)],
