@@ -76,9 +76,9 @@ def estimate(found: Discovery, entry: PairTable) -> Iterator[str]:
             details.append(_p(pvalue))
     if not math.isnan(effect):
         measured = entry.source[0] < found.nmeasured
-        cause = f"per unit of {source}"
+        cause = f"per unit of {_scaled(found, source)}"
         name = "Effect on the mean" if other_test else "Effect"
-        size = f"{name}: {number(effect, signed=True)} in {target} {cause}"
+        size = f"{name}: {number(effect, signed=True)} in {_scaled(found, target)} {cause}"
         yield f"{size} ({'; '.join(details)})." if details else f"{size}."
         if not measured:
             yield f"{source} was not measured: {UNMEASURED_UNIT}."
@@ -90,6 +90,14 @@ def estimate(found: Discovery, entry: PairTable) -> Iterator[str]:
         yield f"{size}; the test gave {_p(pvalue)}."
     if entry.stability is not None and not math.isnan(entry.stability[0]):
         yield f"It was found in {entry.stability[0]:.0%} of the bootstrap samples."
+
+
+def _scaled(found: Discovery, node: Node) -> str:
+    """The slopes of counts and of skewed values are those of their logarithms."""
+    effects = found.effects
+    if effects is None or node not in effects.variables:
+        return str(node)
+    return f"log {node}" if effects.is_log[effects.variables.index(node)] else str(node)
 
 
 def response(found: Discovery, source: Node, target: Node) -> pd.DataFrame | None:

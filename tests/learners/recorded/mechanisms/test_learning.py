@@ -182,6 +182,7 @@ def test_the_noise_of_a_count_makes_no_arc_from_the_category_behind_it():
     found = kd.learn(table, [set()] * 3000 + [{"y0"}] * 1000, variables=list(table), **RUN)
     assert found.arcs == {("phase", "y0"), ("y0", "y1")}
     assert found.to_frame().set_index("target").effect["y1"] == pytest.approx(0.8, abs=0.1)
+    assert "in log y1 per unit of log y0" in found.explain("y0", "y1")
 
 
 def test_each_kind_of_arc_is_drawn():
