@@ -124,7 +124,7 @@ def _may_be_numbered(screen: Screen) -> np.ndarray:
 
 def _are_all_counts(tally: Tally) -> bool:
     """Thousands of whole-number columns are."""
-    return np.count_nonzero(tally.whole & (tally.nlevels > 1)) > _MOST_TALLIED
+    return int(np.count_nonzero(tally.whole & (tally.nlevels > 1))) > _MOST_TALLIED
 
 
 def _levels(screen: Screen, places: np.ndarray, required: bool) -> dict[int, np.ndarray]:

@@ -69,3 +69,19 @@ def test_counts_that_follow_two_categories_are_not_their_causes():
     found = kd.learn(table, [set()] * 2500 + [{"y0"}] * 500, variables=list(table), **RUN)
     assert found.arcs - {("y2", "state")} == {("state", "y0"), ("y0", "y1"), ("state", "y2")}
     assert (found.families["y2"], found.families["y3"]) == ("count", "linear")
+
+
+@pytest.mark.parametrize("targeted", [True, False])
+def test_many_counts_that_follow_a_category_cannot_all_be_its_causes(targeted):
+    rng = np.random.default_rng(0)
+    phase, knocked = rng.integers(3, size=1500), (np.arange(1500) >= 1300) & targeted
+    logs = rng.normal(2.5, 0.2, (1500, 20))
+    logs[:, :6] += np.transpose([rng.permutation([-0.5, 0, 0.5])[phase] for _ in range(6)])
+    logs[knocked, 19] -= 1.5
+    table = pd.DataFrame(rng.poisson(np.exp(logs)))
+    table["phase"] = np.take(["G1", "S", "G2"], phase)
+    targets = [{19} if hit else set() for hit in knocked]
+    found = kd.learn(table, targets, variables=list(table), **RUN)
+    arcs = found.to_frame().query("source == 'phase'")
+    assert set(arcs.target) == set(range(6))
+    assert arcs.probability.to_numpy() == pytest.approx(6 / 7 if targeted else 0.5, abs=0.02)

@@ -111,7 +111,7 @@ class _Regressions:
         """A column for each node, in units in which its entries vary as one residual does."""
         own = np.flatnonzero(self.owner == source)
         root = np.linalg.cholesky(self.inverse[np.ix_(own, own)])
-        return np.linalg.solve(root, self.weights[np.ix_(own, nodes)])
+        return np.linalg.solve(root, self.weights[own][:, nodes])
 
     def covariances(self, node: int) -> np.ndarray:
         """Of this node's residuals with those of every node."""

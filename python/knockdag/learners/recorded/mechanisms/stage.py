@@ -136,9 +136,15 @@ def fit_nonlinear(
         )
     if graph is None:
         return None
-    graph, routed = _without_routes(graph, sample, counts, priors)
-    mechanisms = FittedMechanisms.of(graph, sample, means.index, categories, shifts.is_logged)
     ends = np.column_stack([arcs.source, arcs.target])
+    # A count's child is no route into it.
+    closed = np.vstack(
+        [priors.forbidden, ends[counts[ends].all(axis=1) & (arcs.log_odds > 0), ::-1]]
+    )
+    graph, routed = _without_routes(graph, sample, counts, priors.known, closed)
+    if len(sample.control) < sample.nrows:  # Controls alone get their equivalence class.
+        graph = _with_hubs_directed(graph, categorical, counts)
+    mechanisms = FittedMechanisms.of(graph, sample, means.index, categories, shifts.is_logged)
     kept = among(
         arcs.source, arcs.target, np.column_stack([graph.source, graph.target])[graph.chosen]
     )
@@ -147,20 +153,37 @@ def fit_nonlinear(
 
 
 def _without_routes(
-    graph: MechanismGraph, sample: Sample, counts: np.ndarray, priors: Priors
+    graph: MechanismGraph, sample: Sample, counts: np.ndarray, known: np.ndarray, closed: np.ndarray
 ) -> tuple[MechanismGraph, np.ndarray]:
     """Arcs that stand in for a route through counts lose their probability.
 
     They stay in the model, whose predictions would otherwise lack that route.
     """
     ends, node_of = np.column_stack([graph.source, graph.target]), np.argsort(sample.columns)
-    asked = graph.chosen & ~among(graph.source, graph.target, priors.known)
+    asked = graph.chosen & ~among(graph.source, graph.target, known)
     barred, chances = np.zeros((sample.nnodes,) * 2, bool), np.zeros(len(ends))
-    barred[*node_of[priors.forbidden].T] = True
+    barred[*node_of[closed].T] = True
     chances[asked] = chances_of_mediation(
         sample, node_of[ends[asked]], counts[sample.columns], barred
     )
     return replace(graph, probability=graph.probability * (1 - chances)), ends[chances > 0.5]
+
+
+def _with_hubs_directed(
+    graph: MechanismGraph, categorical: np.ndarray, counts: np.ndarray
+) -> MechanismGraph:
+    """Of k counts that follow a category and nothing else, at most one can be its cause.
+
+    Two would make a collider. So each arc has odds of k to 1, where nothing else directs it.
+    """
+    arcs = graph.chosen & (graph.probability > 0.5)
+    alone = np.bincount(graph.target[arcs], minlength=len(counts))[graph.target] == 1
+    spokes = (
+        arcs & alone & categorical[graph.source] & counts[graph.target] & (graph.direction == 0)
+    )
+    direction = graph.direction.copy()
+    direction[spokes] = np.log(np.bincount(graph.source[spokes])[graph.source[spokes]])
+    return replace(graph, direction=direction)
 
 
 def _sample(
