@@ -249,7 +249,7 @@ class ArcPriors:
         # The shift of a silent source has no scale of its own, and so neither have its effects.
         firm &= (along >= 0) & pairs.chosen[along] & ~self._silent[skeleton.source]
         self.attenuation = fit_attenuation(
-            skeleton.slope[firm], skeleton.variance[firm], pairs.take(along[firm])
+            skeleton.slope[firm], skeleton.variance[firm], pairs.take(along[firm]), self.slab
         )
         arcs = pairs.take(pairs.chosen)
         shape = (len(self._count),) * 2

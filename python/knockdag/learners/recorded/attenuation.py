@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import special
 
+from knockdag import _core
+
 if TYPE_CHECKING:
+    from knockdag.learners.recorded.hyperparameters import Slab
     from knockdag.learners.recorded.posterior import WeighedPairs
 
 _SIZES = np.array([0, 0.05, 0.1, 0.2, 0.35, 0.6])
@@ -33,14 +36,17 @@ class Attenuation(NamedTuple):
         return slope * (1 + self.size), variance * (1 + self.size) ** 2 + (self.size * slope) ** 2
 
 
-def fit_attenuation(slope: np.ndarray, variance: np.ndarray, arcs: WeighedPairs) -> Attenuation:
+def fit_attenuation(
+    slope: np.ndarray, variance: np.ndarray, arcs: WeighedPairs, slab: Slab
+) -> Attenuation:
     """From some arcs, and the slopes of their edges."""
     score, information = arcs.score, arcs.information
-    logs = np.log(_PRIOR)
+    # Not the arcs' own `slab_bayes`, of which rival parents have taken their share.
+    logs, other = np.log(_PRIOR), _core.slab_log_bayes(slab, score, information)
     for place, size in enumerate(_SIZES):
         mean, spread = Attenuation(size).effects(slope, variance)
         rest, ratio = score - information * mean, information * spread
         bayes = (mean * (score + rest) + rest**2 * spread / (1 + ratio) - np.log1p(ratio)) / 2
-        logs[place] += np.logaddexp(bayes - arcs.slab_bayes, np.log(_OTHER_EFFECT)).sum()
+        logs[place] += np.logaddexp(bayes - other, np.log(_OTHER_EFFECT)).sum()
     posterior = special.softmax(logs)
     return Attenuation(float(posterior @ _SIZES), float(1 - posterior[0]))
