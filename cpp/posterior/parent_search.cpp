@@ -83,6 +83,16 @@ void ParentSearch::weigh(Candidate& candidate) {
   weigh_tested(candidate);
 }
 
+// What the background could explain of a parent is no evidence for its rival either. Otherwise a
+// strong arc would lose to a hit in each of its units, since each hit is blurred less.
+void ParentSearch::weigh_instead(Candidate& rival, const Candidate& parent) {
+  test(rival);
+  const double own = rival.background, blur = parent.background * parent.data.information;
+  if (rival.data.information > 0) rival.background = std::max(own, blur / rival.data.information);
+  weigh_tested(rival);
+  rival.background = own;
+}
+
 void ParentSearch::weigh_tested(Candidate& candidate) {
   const ArcPrior& prior = candidate.prior;
   const Likelihood& data = candidate.data;
@@ -305,7 +315,7 @@ std::pair<ParentSearch::StandIns, double> ParentSearch::best_stand_ins(std::size
       const auto same = [&](const auto& other) { return other.first == rival.candidate; };
       if (taken.empty()) rival.merit = -INFINITY;
       if (trial.chosen || std::any_of(taken.begin(), taken.end(), same)) continue;
-      weigh(trial);
+      weigh_instead(trial, at(parents_[term]));
       if (taken.empty()) rival.merit = trial.log_odds();
       if (taken.empty() && trial.proxy_doubt > 0) {
         proxies.emplace_back(&rival, trial.mediator_odds);

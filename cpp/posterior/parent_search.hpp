@@ -83,6 +83,7 @@ class ParentSearch {
   Candidate& at(std::size_t candidate) { return (*candidates_)[candidate]; }
   void fit(std::size_t without);
   void weigh(Candidate& candidate);
+  void weigh_instead(Candidate& rival, const Candidate& parent);
   void test(Candidate& candidate);
   double gain_as_rival(std::size_t term, double prior) const;
   void weigh_tested(Candidate& candidate);
