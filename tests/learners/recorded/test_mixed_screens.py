@@ -5,12 +5,18 @@ import pytest
 from scipy import stats
 
 import knockdag as kd
+from benchmarks.learn_families import SIMULATED
 from benchmarks.learn_promises import CHANGES, CONTRADICTIONS
 from benchmarks.learn_scores import Score
 from benchmarks.screens_mixed import Recipe, mixed
 from knockdag.effects.shifts import estimate_shifts
-from knockdag.learners.recorded import count_scale
+from knockdag.learners.priors import Priors
+from knockdag.learners.recorded import count_scale, fit
+from knockdag.learners.recorded.attenuation import fit_attenuation
+from knockdag.learners.recorded.hyperparameters import Slab
+from knockdag.learners.recorded.inference import infer
 from knockdag.learners.recorded.means import Means
+from knockdag.learners.recorded.posterior import WeighedPairs
 
 PLAIN = Recipe("cascades", 24, "normal", "exact", True, 0.5, 1, 120, frozenset())
 
@@ -109,3 +115,59 @@ def _wild_counts(seed):
 
 def test_one_huge_count_makes_no_arc_out_of_its_target():
     assert sum(bool(kd.learn(*_wild_counts(seed)).arcs) for seed in range(8)) <= 1
+
+
+@pytest.mark.parametrize("family", ["one-more", "three-more"])
+def test_shifts_that_also_hit_other_nodes_leave_the_graph_whole(family):
+    """The hardest of 150 graphs, in which hits and five targets leave most edges unchecked."""
+    cases = map(SIMULATED[family], [103, 153, 161, 175, 200, 210, 232, 241])
+    assert np.mean([kd.compare(linear(case), case.arcs).shd for case in cases]) <= 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_faint_background_does_not_turn_strong_arcs_into_hits(seed, monkeypatch):
+    monkeypatch.setattr(fit, "fit_background", lambda *_: 1e-4)
+    case = SIMULATED["second-gene"](seed)
+    found = linear(case)
+    assert found.arcs == case.arcs
+    assert (found.perturbations.status == "off-target").sum() == 4
+
+
+def test_one_arc_beside_a_rival_is_no_sign_of_measurement_noise():
+    slope, information = np.full(20, 0.5), np.full(20, 2500.0)
+    effect = np.append(slope[1:], 0.9)
+    # Rivals have taken all of each arc's Bayes factor.
+    arcs = WeighedPairs(*np.zeros((9, 20)), effect * information, information)
+    assert not fit_attenuation(slope, 0 * slope + 1e-4, arcs, Slab()).is_likely
+    noisy = arcs._replace(score=1.3 * slope * information)
+    assert fit_attenuation(slope, 0 * slope + 1e-4, noisy, Slab()).is_likely
+
+
+def test_a_target_with_noisy_parents_is_not_silent_beside_a_clearer_hit():
+    rng, unit = np.random.default_rng(0), np.repeat(np.arange(-1, 4), 1000)
+    hit, parents = np.equal.outer(unit, range(4)), rng.normal(size=(len(unit), 8))
+    targets = rng.normal(2 * (parents[:, :4] + parents[:, 4:]) + hit)
+    values = np.hstack([targets, parents, rng.normal(0.8 * targets), rng.normal(hit)])
+    screen = kd.read_screen(values, [{node} - {-1} for node in unit.tolist()])
+    means = Means.of(estimate_shifts(screen))
+    assert not infer(means, Priors.of(means.index, [], []), 1).silent.any()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("nstressed", [1, 2])
+def test_a_node_that_most_targets_stress_is_not_the_child_of_each(seed, nstressed):
+    rng, unit = np.random.default_rng(seed), np.repeat(np.arange(-4, 20), 120)
+    values = rng.normal(-3.0 * np.equal.outer(unit, range(20)))
+    values[:, :nstressed] += (rng.uniform(0, 3, 20)[unit] * (unit >= 0))[:, None]
+    values[:, 10:] += 0.7 * values[:, :10]
+    targets, guides = [{node} - {-1} for node in unit.clip(-1).tolist()], np.arange(len(unit)) // 40
+    found = kd.learn(values, targets, guide=guides, mechanisms="linear")
+    assert found.arcs == {(node, node + 10) for node in range(10)}
+    names = ", ".join(map(str, range(nstressed)))
+    assert f"as stress would: {names}." in " ".join(found.notes)
+
+
+def test_direct_arcs_are_true_under_stress():
+    """Here it moves too few nodes to make a program, or ones whose counts hide it."""
+    score = score_of(map(mixed, [12031, 12137, 12312, 12323, 12405, 13138]))
+    assert score.shares["false direct"] < 0.02

@@ -242,7 +242,11 @@ class ArcPriors:
         anyway = self.base_odds[sources[:, 1:]].clip(-1e9) + bayes[:, 1:]
         bayes -= np.logaddexp(0, np.logaddexp(*anyway.T))[:, None]
         # Only an intervention on the source is a check: any other may have moved a hidden cause.
+        matched = bayes[:, 0] - bayes[:, 1].clip(0)
         bayes *= self.is_target[sources]
+        # That would give some effect, but only by chance one that is just the slope.
+        others = ~self.is_target[skeleton.source] & ~self._means.sampled[skeleton.source]
+        bayes[others, 0] = matched[others]
         # A wrong direction makes edges cancel too, so this counts for little as a check.
         bayes[:, :2] -= self._confounding.own.clip(max=_MOST_BY_CANCELLING)[:, None]
         firm = (skeleton.z > _FIRM_Z) & ~self._means.sampled[skeleton.source]

@@ -11,13 +11,14 @@ from scipy import sparse
 from knockdag import _core
 from knockdag.learners.priors import Priors, pair_keys
 from knockdag.learners.recorded.arc_priors import ArcPriors
-from knockdag.learners.recorded.background import MEDIAN_SQUARE, fit_background
+from knockdag.learners.recorded.background import fit_background
 from knockdag.learners.recorded.candidates import as_lists
 from knockdag.learners.recorded.guides import Guides
 from knockdag.learners.recorded.hyperparameters import shrunk_variances
 from knockdag.learners.recorded.means import Means, student_inflation
 from knockdag.learners.recorded.off_targets import OffTargets
 from knockdag.learners.recorded.posterior import PairLikelihoods, Posterior, WeighedPairs, places
+from knockdag.learners.recorded.run_effects import first_run_effects
 from knockdag.learners.recorded.shortcuts import Shortcuts, Trades
 from knockdag.learners.recorded.skeleton import Skeleton
 
@@ -27,8 +28,7 @@ _FAINT = 0.02  # A partial correlation.
 _SLIGHT = 0.02  # A change in a probability that is not worth more sweeps than those.
 _FIRST_LACK_OF_FIT, _MOST_LACK_OF_FIT, _LACK_OF_FIT_PRECISION = 0.05, 0.5, 400.0
 _BEND_OF_COUNTS = 0.04  # Effects that multiply are only this linear on the scale of counts.
-_AMPLE_MEANS, _ENOUGH_MEANS = 40, 1 << 22
-_MOSTLY_EXACT = 0.6
+_MOSTLY_EXACT = 0.9
 _EARLY_TRADE = 20.0  # The log-odds that a trade needs in the first sweeps.
 _SOUND, _RUN_AWAY = 3.0, 30.0  # The largest residual, over the largest shift.
 _TRADING_SWEEPS, _NO_TRADES = 10, Trades(*np.zeros((4, 0), dtype=np.intp))
@@ -72,7 +72,8 @@ def _started(means: Means, skeleton: Skeleton, priors: Priors, levels: np.ndarra
         fit = _Fit(means, skeleton, priors, levels, sufficient=True)
         fit.sweep()
         exact_share = fit.priors.exact_share * fit.priors.edges.arc_share
-        if exact_share > _MOSTLY_EXACT or not means.has_interventions:
+        error = np.sqrt(_MOSTLY_EXACT * (1 - _MOSTLY_EXACT) / (fit.priors.edges.nchecked + 1))
+        if exact_share > _MOSTLY_EXACT - error or not means.has_interventions:
             return fit
         del fit
     return _Fit(means, skeleton, priors, levels, sufficient=False)
@@ -99,7 +100,7 @@ class _Fit:
         plain = firm & ~means.sampled[skeleton.source]
         ends = skeleton.source[plain], skeleton.target[plain]
         arcs = sparse.csr_array((skeleton.slope[plain], ends), skeleton.slopes.shape)
-        self.guides = Guides(means, programs, arcs)
+        self.guides = Guides(means, programs, arcs, skeleton.noise + skeleton.state_noise)
         # Very many cells show thousands of faint edges, which would spread every shift everywhere.
         first = plain | (firm & (skeleton.z**2 > _FAINT**2 * skeleton.df))
         unread_node, unread_unit = np.nonzero(means.unread)
@@ -114,7 +115,9 @@ class _Fit:
         )
         self.is_noisy = means.has_interventions and bool(means.varies_within.any())
         self.lack_of_fit = _FIRST_LACK_OF_FIT * self.is_noisy
-        self.run_effect = means.run_effect.clip(self._first_run_effect())
+        residual = self.model.tables()["residuals"].reshape(means.nmeasured, -1)
+        usual, beyond = first_run_effects(means, skeleton, residual)
+        self.run_effect, self.is_responsive = means.run_effect.clip(usual + beyond), beyond > 0
         self.pairs = WeighedPairs(*np.zeros((2, 0), dtype=np.intp), *np.zeros((9, 0)))
         self.trades = _NO_TRADES
         self.background, self.tried, self.nsweeps = 0.0, self.trades.key, 0
@@ -130,19 +133,6 @@ class _Fit:
         """Keep the present arcs, and weigh them by other edges."""
         self._set_skeleton(skeleton)
         self.priors.go_on_with(skeleton, self.pairs)
-
-    def _first_run_effect(self) -> float:
-        """From below, a run effect would be found only after arcs had taken it up."""
-        means, skeleton = self.means, self.skeleton
-        if not len(skeleton.slope):
-            return 0.0
-        units = np.flatnonzero(~means.is_control)
-        units = units[np.argsort(means.sampling[units], kind="stable")]
-        units = units[: _ENOUGH_MEANS // means.nmeasured + 1]
-        residual = self.model.tables()["residuals"].reshape(means.nmeasured, -1)[:, units]
-        white = (residual - skeleton.slopes.T @ residual) ** 2 / skeleton.noise[:, None]
-        excess = (white / MEDIAN_SQUARE - means.sampling[units])[~means.constant]
-        return float(np.median(excess)) if excess.size >= _AMPLE_MEANS else 0.0
 
     def sweep_until(self, most: int) -> bool:
         """Whether it converged within this many sweeps in all."""
@@ -254,9 +244,8 @@ class _Fit:
     def _update_noise(self, used: np.ndarray, pace: float) -> bool:
         """A step for the run effects, the background and the lack of fit; true if short."""
         means, out, measured = self.means, self.out, slice(self.means.nmeasured)
-        wanted = shrunk_variances(
-            used, out["run_score"][measured], out["run_information"][measured]
-        )
+        score, information = out["run_score"][measured], out["run_information"][measured]
+        wanted = shrunk_variances(used, score, information, self.is_responsive)
         arcs = self.pairs.take(self.pairs.chosen)
         background = fit_background(means, arcs, self._likelihoods(), self.priors.active_targets)
         self.background += pace * (background - self.background)
@@ -294,6 +283,7 @@ class _Fit:
             self.guides.silent[: len(means.index)],
             self.guides.program_targets(out),
             self.run_effect,
+            self.is_responsive,
             self.lack_of_fit,
             converged,
         )

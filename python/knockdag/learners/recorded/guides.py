@@ -23,8 +23,10 @@ class Guides:
     A target is *silent* if its recorded level does not show what was done to it.
     """
 
-    def __init__(self, means: Means, programs: np.ndarray, arcs: sparse.csr_array) -> None:
-        """`arcs` are the edges whose slopes are first taken for effects."""
+    def __init__(
+        self, means: Means, programs: np.ndarray, arcs: sparse.csr_array, noise: np.ndarray
+    ) -> None:
+        """`arcs` are the edges whose slopes are first taken for effects; they leave `noise`."""
         self._means, nnamed = means, len(means.index)
         self._nnodes = nnamed + len(programs)
         perturbed = np.flatnonzero(~means.is_control)
@@ -35,7 +37,7 @@ class Guides:
         )
         self._levels = programs[:, perturbed]
 
-        z, count = means.at_targets(means.z), self._sums(1.0)
+        z, count = _own_z(means, arcs, noise), self._sums(1.0)
         alone = np.bincount(means.own_unit)[means.own_unit] == 1
         strongest = self._greatest(np.abs(z))
         loudest = self._greatest(_largest(means.z)[means.own_unit] * alone)
@@ -148,6 +150,19 @@ class Guides:
         self.strengths = fit_strengths(
             shift * means.direction[used], variance, dead, self._first_size
         )
+
+
+def _own_z(means: Means, arcs: sparse.csr_array, noise: np.ndarray) -> np.ndarray:
+    """The z-score of each target's level in its unit: alone or given its parents, the clearer.
+
+    Parents add to a level's noise, and a unit that also hits one of them can mask its own shift.
+    """
+    z, node = means.at_targets(means.z), means.own_node * means.is_read
+    into, spread = sparse.csr_array(arcs.T)[node].tocoo(), np.sqrt(means.noise)
+    passed = into.data * spread[into.col] * means.z[into.col, means.own_unit[into.row]]
+    given = (z * spread[node] - np.bincount(into.row, passed, len(z))) / np.sqrt(noise[node])
+    has_parents = np.bincount(into.row, minlength=len(z)) > 0
+    return np.where(has_parents & means.is_read & (np.abs(given) > np.abs(z)), given, z)
 
 
 def _largest(table: np.ndarray) -> np.ndarray:

@@ -43,8 +43,13 @@ def propensities(count: np.ndarray, exposure: np.ndarray) -> tuple[np.ndarray, n
     return count + shape, expected + shape
 
 
-def shrunk_variances(current: np.ndarray, score: np.ndarray, information: np.ndarray) -> np.ndarray:
-    """One step of Fisher scoring for a variance of each node, drawn towards that of all nodes."""
+def shrunk_variances(
+    current: np.ndarray, score: np.ndarray, information: np.ndarray, apart: np.ndarray
+) -> np.ndarray:
+    """One step of Fisher scoring for a variance of each node, drawn towards that of all nodes.
+
+    The nodes that are `apart` are not drawn down.
+    """
     told = information > 0
     if not told.any():
         return current
@@ -56,6 +61,7 @@ def shrunk_variances(current: np.ndarray, score: np.ndarray, information: np.nda
         spread = max(weights @ ((estimate - centre) ** 2 - error) / weights.sum(), 0.0)
     shrunk = np.full(len(current), centre)
     shrunk[told] += (estimate - centre) * spread / (spread + error)
+    shrunk[told & apart] = np.maximum(shrunk[told], estimate)[apart[told]]
     return shrunk.clip(0)
 
 

@@ -94,6 +94,7 @@ class Posterior:
     silent: np.ndarray  # The targets whose recorded level does not show what was done to them.
     program_targets: np.ndarray  # How many targets clearly start each program.
     run_effect: np.ndarray
+    is_responsive: np.ndarray  # The measured nodes that most targets move beyond what edges carry.
     lack_of_fit: float
     converged: bool
 
@@ -128,6 +129,13 @@ class Posterior:
         )
         ends = np.column_stack((own.T @ struck).nonzero())
         return among(self.pairs.source, self.pairs.target, ends)
+
+    @cached_property
+    def on_program(self) -> np.ndarray:
+        """The nodes that a program moves directly."""
+        pairs = self.pairs
+        moved = pairs.target[pairs.chosen & (pairs.source >= len(self.means.index))]
+        return np.bincount(moved, minlength=self.nnodes) > 0
 
     @cached_property
     def levels(self) -> np.ndarray:

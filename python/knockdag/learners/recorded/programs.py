@@ -57,12 +57,15 @@ def _direct_inputs(posterior: Posterior) -> tuple[np.ndarray, np.ndarray, np.nda
     weights = means.is_control / means.sampling
     node_error = np.sqrt(skeleton.noise)
     unit_error = np.sqrt(means.sampling + 1 / weights.sum() + np.median(posterior.run_effect))
-    by_slopes = 2 * (posterior.is_exact & pairs.chosen).sum() > pairs.chosen.sum()
+    # Where slopes are effects, they alone are known well: other arcs may mimic a program. So may
+    # any arc into a responsive node.
+    mostly_exact = 2 * (posterior.is_exact & pairs.chosen).sum() > pairs.chosen.sum()
+    by_slopes = (mostly_exact | posterior.is_responsive)[:, None]
     whitening = sparse.csr_array(skeleton.whitening.T)
     z = np.empty(means.shift.shape, np.float32)
     for nodes, left in posterior.innovations():
-        # Where slopes are effects, they alone are known well: other arcs may mimic a program.
-        inputs = whitening[nodes] @ means.shift if by_slopes else left + fitted[nodes].toarray()
+        by_fit = left + fitted[nodes].toarray()
+        inputs = np.where(by_slopes[nodes], whitening[nodes] @ means.shift, by_fit)
         if len(states):
             inputs -= loadings[:, nodes].T @ states
         inputs -= (inputs @ weights / weights.sum())[:, None]

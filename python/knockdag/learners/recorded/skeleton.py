@@ -74,12 +74,17 @@ class Skeleton:
         both = strength[self.source].minimum(strength[self.target])
         return both.max(axis=1).toarray() > self.z if len(self.z) else np.zeros(0, dtype=bool)
 
+    @cached_property
+    def state_noise(self) -> np.ndarray:
+        """The variance that the hidden states add to what the slopes leave of each node."""
+        return ((self.states @ self.whitening) ** 2).sum(axis=0)
+
     def precision(self, *, independent: bool = False) -> Precision:
         """The inverse of the covariance of a row that these regressions imply.
 
         With `independent`, what the hidden states add to each node counts as its own noise.
         """
-        direct = ((self.states @ self.whitening) ** 2).sum(axis=0)
+        direct = self.state_noise
         # Estimated loadings can take all of a node's noise (a Heywood case).
         noise = np.maximum(self.noise + independent * direct, _LEAST_OWN_NOISE * direct)
         root = self.whitening * noise**-0.5

@@ -19,6 +19,7 @@ from knockdag.support.labels import Node, listed
 from knockdag.systems import LinearModel
 
 _FEW_PAIRS, _CLEAR_BACKGROUND = 5, 1e-3
+_MUCH_NOISIER = 4.0  # A node's run effect, over the usual variance of a mean.
 _REFUTED = -4.0  # A log Bayes factor against an edge's slope being an effect.
 
 
@@ -132,6 +133,10 @@ def _notes(posterior: Posterior, others: UnlistedPairs, table: PairTable) -> Ite
             f"Regimes differ by about {run_effect**0.5:.2g} standard deviations in ways that no "
             "arc explains, so smaller changes count for little."
         )
+    noisy = posterior.run_effect > _MUCH_NOISIER * (run_effect + np.median(means.sampling))
+    if len(responsive := np.flatnonzero(posterior.is_responsive & noisy)):
+        names = listed(nodes[node] for node in responsive)
+        yield f"Changes count for little in nodes that most targets move, as stress would: {names}."
     if posterior.lack_of_fit > 0.01 and posterior.pairs.chosen.any():
         yield "Effects do not look quite linear, so each effect is an average slope."
     if (posterior.likelihoods.background > _CLEAR_BACKGROUND * means.noise).any():

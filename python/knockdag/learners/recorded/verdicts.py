@@ -92,9 +92,10 @@ def judge(
         posterior, ends[0], ends[1], alpha, threads, None, pairs.effect[likely]
     )
     direct, refuted = np.zeros((2, len(edge)), dtype=bool)
-    # An experiment that hit one other node may have hit this one too, unless the rows agree.
-    clean = posterior.has_clean_unit[pairs.source] | posterior.is_exact
-    clean &= ~posterior.may_pass_unseen
+    # An experiment that hit one other node may have hit this one too, and any may have started a
+    # program that moves it. Then the rows must agree.
+    clean = posterior.has_clean_unit[pairs.source] & ~posterior.on_program[pairs.target]
+    clean = (clean | posterior.is_exact) & ~posterior.may_pass_unseen
     direct[likely] = isolated.direct & (clean & (probability > _SURE_OF_DIRECT))[likely]
     direct[by_test[by_test >= 0]] = True
     refuted[likely] = isolated.refuted & ~given[likely]
@@ -184,10 +185,7 @@ class UnlistedPairs:
             skeleton.covered,
             posterior.likelihoods,
             crowded,
-            np.isin(
-                np.arange(nnodes),
-                pairs.target[pairs.chosen & (pairs.source >= len(posterior.means.index))],
-            ),
+            posterior.on_program,
             forbidden,
         )
 
