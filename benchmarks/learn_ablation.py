@@ -12,12 +12,20 @@ import numpy as np
 
 from benchmarks.learn_data import Case
 from benchmarks.learn_scores import Score
-from knockdag.learners.recorded import arc_priors, edge_types, inference, means, order_search
+from knockdag.learners.recorded import (
+    arc_priors,
+    edge_types,
+    inference,
+    means,
+    order_search,
+    run_effects,
+)
 from knockdag.learners.recorded.arc_priors import ArcPriors
 from knockdag.learners.recorded.attenuation import Attenuation
 from knockdag.learners.recorded.confounding import Confounding
 from knockdag.learners.recorded.fit import _Fit
 from knockdag.learners.recorded.guides import Guides
+from knockdag.learners.recorded.hidden_state import States
 from knockdag.learners.recorded.off_targets import OffTargets
 from knockdag.learners.recorded.shortcuts import Shortcuts
 
@@ -55,7 +63,7 @@ def _impossible(log_odds: np.ndarray) -> np.ndarray:
 TERMS: dict[str, Callable[[], AbstractContextManager]] = {
     "nothing": contextlib.nullcontext,
     "hidden states": lambda: mock.patch.object(
-        order_search, "hidden_loadings", lambda correlation, *_: correlation[:0]
+        order_search, "hidden_states", lambda correlation, *_: States(correlation[:0], 0, 0)
     ),
     "programs": lambda: mock.patch.object(
         inference, "propose_programs", lambda posterior: posterior.levels[:0]
@@ -63,6 +71,9 @@ TERMS: dict[str, Callable[[], AbstractContextManager]] = {
     "off-targets": lambda: _held(OffTargets, odds=_impossible),
     "lack of fit": lambda: _held(_Fit, lack_of_fit=lambda _: 0.0),
     "run effect": lambda: _held(_Fit, run_effect=np.zeros_like),
+    "responsive nodes": lambda: mock.patch.object(
+        run_effects, "_beyond_usual", lambda given, *_: np.zeros(given.nmeasured)
+    ),
     "source propensities": lambda: mock.patch.object(
         arc_priors, "propensities", lambda count, *_: np.full((2, len(count)), 1e6)
     ),
@@ -81,7 +92,7 @@ TERMS: dict[str, Callable[[], AbstractContextManager]] = {
     ),
     "attenuation": lambda: _held(ArcPriors, attenuation=lambda _: Attenuation()),
     "cancelling edges": lambda: _held(
-        ArcPriors, _confounding=lambda found: Confounding(*np.zeros_like(found))
+        ArcPriors, confounding=lambda found: Confounding(*np.zeros_like(found))
     ),
     "noisy units": lambda: mock.patch.object(
         means, "noise_of_units", lambda shifts, _: np.ones(len(shifts.units))

@@ -221,6 +221,16 @@ auto slab_log_bayes(const Array<double>& slab, const Array<double>& score,
   return to_array(std::move(out));
 }
 
+auto normal_log_bayes(const Array<double>& mean, const Array<double>& variance,
+                      const Array<double>& score, const Array<double>& information) {
+  std::vector<double> out = each(information, score.size());
+  const double *means = sized(mean, out.size()), *variances = sized(variance, out.size());
+  for (std::size_t at = 0; at < out.size(); ++at) {
+    out[at] = Likelihood{score.data()[at], out[at]}.log_bayes({means[at], variances[at]});
+  }
+  return to_array(std::move(out));
+}
+
 }  // namespace
 
 void bind_posterior(py::module_& module) {
@@ -235,6 +245,8 @@ void bind_posterior(py::module_& module) {
            arg("background"), arg("siblings"), arg("depth_weights"))
       .def("drop", &drop, arg("sources"), arg("targets"))
       .def("tables", &tables);
+  module.def("normal_log_bayes", &normal_log_bayes, arg("mean"), arg("variance"), arg("score"),
+             arg("information"));
   module.def("slab_log_bayes", &slab_log_bayes, arg("slab"), arg("score"), arg("information"));
 }
 

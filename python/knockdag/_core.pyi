@@ -240,6 +240,9 @@ def search_order(
     NDArray[np.float64],
     bool,
 ]: ...
+def normal_log_bayes(
+    mean: ArrayLike, variance: ArrayLike, score: ArrayLike, information: ArrayLike
+) -> NDArray[np.float64]: ...
 def slab_log_bayes(
     slab: ArrayLike, score: ArrayLike, information: ArrayLike
 ) -> NDArray[np.float64]: ...

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
 from knockdag import _core
 from knockdag.effects.layout import indicators
-from knockdag.effects.noise import Noise
 from knockdag.effects.shifts import Shifts
 from knockdag.support.strips import strips
 
@@ -101,7 +100,7 @@ def _pooled(shifts: Shifts, units: slice, source: np.ndarray, lumpy: np.ndarray)
         factor, exposure = factor / known, exposure / known
     variance, between = factor * noise.variance, shifts.run_variance
     if not fit.layout.additive:
-        variance *= _own_excess(noise, units, members)
+        variance *= noise.excess(units, slice(None), members)
     elif not units.start:  # A term's error is already that of a difference.
         variance, between = 1e-9 * variance, 0 * between
     if not lumpy.any():
@@ -116,18 +115,6 @@ def _pooled(shifts: Shifts, units: slice, source: np.ndarray, lumpy: np.ndarray)
     variance *= np.hstack([shallow, flat]) @ ([of_depth, 1 - poisson - of_depth] / reference**2)
     variance += np.hstack([runs, depth]) @ [between / np.where(is_count, 1, reference**2), is_count]
     return _Sources(mean, linear, variance)
-
-
-def _own_excess(noise: Noise, units: slice, members: Any) -> np.ndarray:
-    """A source's own variance counts where it is the greater; a smaller one is too often luck."""
-    own_df = noise.own_df[units]
-    own_df = own_df if own_df.strides[1] else own_df[:, :1]
-    df = members @ own_df
-    excess = members @ (own_df * noise.ratio[units])
-    np.maximum(excess, df, out=excess)
-    excess += noise.prior_df
-    excess /= df + noise.prior_df
-    return excess
 
 
 def _difference(

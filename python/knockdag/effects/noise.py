@@ -65,6 +65,20 @@ class Noise:
     own_df: np.ndarray
     prior_df: np.ndarray
 
+    def excess(self, strata: slice, columns: slice | np.ndarray, members: Any = None) -> np.ndarray:
+        """The moderated ratio of each stratum, or of each group of `members` (groups × strata).
+
+        Its own variance counts where it is the greater; a smaller one is too often luck.
+        """
+        df = self.own_df[strata, columns if self.own_df.strides[1] else slice(1)]
+        excess, prior_df = df * self.ratio[strata, columns], self.prior_df[columns]
+        if members is not None:
+            excess, df = members @ excess, members @ df
+        np.maximum(excess, df, out=excess)
+        excess += prior_df
+        excess /= df + prior_df
+        return excess
+
 
 def growth(fold: np.ndarray, poisson: np.ndarray) -> np.ndarray:
     """The factor by which a count's variance grows with its mean."""

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 
 import knockdag as kd
+from benchmarks.screens_mixed import Recipe
 from knockdag import _core
 from knockdag.effects import estimate_shifts
 from knockdag.learners.priors import Priors
+from knockdag.learners.recorded import fit
 from knockdag.learners.recorded.candidates import as_lists
 from knockdag.learners.recorded.hyperparameters import Slab
 from knockdag.learners.recorded.inference import infer
@@ -95,3 +97,33 @@ def test_the_fitted_shifts_solve_the_equations_of_a_loop(seed):
     at_targets = means.own_unit, means.own_node
     inputs[at_targets] = (found.shift.T.toarray() - found.shift.T.toarray() @ weights)[at_targets]
     np.testing.assert_allclose(found.shift.T.toarray(), true_shifts(weights, inputs), atol=0.1)
+
+
+def test_the_bayes_factor_of_a_normal_prior_is_a_ratio_of_densities():
+    estimate, error, mean, spread = np.random.default_rng(0).uniform(0.1, 1, (4, 20))
+    found = _core.normal_log_bayes(mean, spread**2, estimate / error**2, error**-2)
+    with_arc = stats.norm.logpdf(estimate, mean, np.hypot(error, spread))
+    assert found == pytest.approx(with_arc - stats.norm.logpdf(estimate, 0, error))
+    with pytest.raises(ValueError, match="size"):
+        _core.normal_log_bayes(mean[1:], spread, estimate, error)
+
+
+@pytest.mark.parametrize("last_sound", [1, 4, 5])
+def test_a_fit_that_runs_away_ends_as_it_was_when_last_sound(last_sound, monkeypatch):
+    """The residuals are made to grow sixfold a sweep, from before or after the order is redone."""
+    check, seen = fit._Fit._check_soundness, {}
+
+    def check_grown(self):
+        seen.setdefault(self.nsweeps, self.pairs)
+        if (past := self.nsweeps - last_sound) > 0:
+            self.tables = self.tables | {"residuals": self.means.shift * 6**past}
+        check(self)
+
+    monkeypatch.setattr(fit._Fit, "_check_soundness", check_grown)
+    case = Recipe("modules", 24, "normal", "counts", True, 1, 1, 60, frozenset({"loops"}))(0)
+    means = Means.of(estimate_shifts(kd.read_screen(case.values, case.targets)))
+    posterior = infer(means, Priors.of(means.index, [], []), 1)
+    assert max(seen) == last_sound + 2
+    assert not posterior.converged
+    assert np.array_equal(posterior.pairs.effect, seen[last_sound].effect)
+    assert not np.array_equal(posterior.pairs.effect, seen[last_sound + 1].effect)

@@ -90,7 +90,7 @@ class ArcPriors:
 
     def _set_skeleton(self, skeleton: Skeleton) -> None:
         self._skeleton, self._reliability = skeleton, reliabilities(self._means, skeleton)
-        self._confounding = confounding_bayes(skeleton, self._means.noise)
+        self.confounding = confounding_bayes(skeleton, self._means.noise)
         self.edges, self._explained = unchecked(chance_of_being_real(skeleton)), _NO_PAIRS
 
     def go_on_with(self, skeleton: Skeleton, pairs: WeighedPairs) -> None:
@@ -193,7 +193,7 @@ class ArcPriors:
         odds = np.log(chances.clip(1e-300) / (1 - chances.sum(axis=1, keepdims=True)).clip(1e-9))
         if self._means.has_interventions:
             sources = np.column_stack([skeleton.source, skeleton.target])
-            odds[:, :2] -= np.maximum(*self._confounding)[:, None]
+            odds[:, :2] -= np.maximum(*self.confounding)[:, None]
             odds[:, 1:] += np.log(np.where(self.is_target[sources], 1, self._elsewhere))
         return odds
 
@@ -248,7 +248,7 @@ class ArcPriors:
         others = ~self.is_target[skeleton.source] & ~self._means.sampled[skeleton.source]
         bayes[others, 0] = matched[others]
         # A wrong direction makes edges cancel too, so this counts for little as a check.
-        bayes[:, :2] -= self._confounding.own.clip(max=_MOST_BY_CANCELLING)[:, None]
+        bayes[:, :2] -= self.confounding.own.clip(max=_MOST_BY_CANCELLING)[:, None]
         firm = (skeleton.z > _FIRM_Z) & ~self._means.sampled[skeleton.source]
         # The shift of a silent source has no scale of its own, and so neither have its effects.
         firm &= (along >= 0) & pairs.chosen[along] & ~self._silent[skeleton.source]

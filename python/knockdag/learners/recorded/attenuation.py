@@ -44,9 +44,8 @@ def fit_attenuation(
     # Not the arcs' own `slab_bayes`, of which rival parents have taken their share.
     logs, other = np.log(_PRIOR), _core.slab_log_bayes(slab, score, information)
     for place, size in enumerate(_SIZES):
-        mean, spread = Attenuation(size).effects(slope, variance)
-        rest, ratio = score - information * mean, information * spread
-        bayes = (mean * (score + rest) + rest**2 * spread / (1 + ratio) - np.log1p(ratio)) / 2
+        effects = Attenuation(size).effects(slope, variance)
+        bayes = _core.normal_log_bayes(*effects, score, information)
         logs[place] += np.logaddexp(bayes - other, np.log(_OTHER_EFFECT)).sum()
     posterior = special.softmax(logs)
     return Attenuation(float(posterior @ _SIZES), float(1 - posterior[0]))

@@ -67,11 +67,11 @@ class CoveredSearch:
         priors = Priors(self._place[priors.known], self._place[priors.forbidden])
         scatter = Scatter(means, threads, nodes)
         self._search = OrderSearch(means, scatter, priors, threads)
-        found = self._search.run()
+        found, self._blocks = self._search.run()
         if scatter.is_too_rough(found.noise / means.noise):
             scatter = Scatter(means, threads, nodes, precise=True)
             self._search = OrderSearch(means, scatter, priors, threads)
-            found = self._search.run(found.rank)
+            found, self._blocks = self._search.run(found.rank)
         self._states, self._noise = _states_of_all(self._means, nodes, found)
         self.skeleton = self._widened(found)
 
@@ -83,7 +83,7 @@ class CoveredSearch:
         rank = np.argsort(np.argsort(self.skeleton.rank[self._nodes]))
         if not (rank[given.earlier] > rank[given.later]).any():
             return None
-        found = self._widened(self._search.rerun(rank, given))
+        found = self._widened(self._search.rerun(self._blocks, rank, given))
         return found if ((found.slopes != 0) != (self.skeleton.slopes != 0)).nnz else None
 
     def _widened(self, found: Skeleton) -> Skeleton:

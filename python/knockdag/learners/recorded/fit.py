@@ -206,6 +206,7 @@ class _Fit:
         # Later steps are shorter, so that an arc and what replaces it cannot alternate.
         pace = min(_FULL_STEPS / self.nsweeps, 1) ** 2
         priors.update(listed, out, pairs, self.is_exact, guides, pace)
+        self.is_vouched = self.is_exact & (not priors.attenuation.is_likely)
         self.off_targets.update(self.hits, priors.by_edges)
         steady = self._update_noise(run_effect, pace) if self.is_noisy else True
         self._check_soundness()
@@ -214,7 +215,7 @@ class _Fit:
         change = (np.abs(pairs.probability - then) - slight).clip(0).sum()
         settled = change < 0.01 * then.sum() + 0.1
         self.shortcuts = Shortcuts(
-            pairs, self.is_exact, self._likelihoods(), priors, out["node_information"]
+            pairs, self.is_vouched, self._likelihoods(), priors, out["node_information"]
         )
         # The last sweeps are left for the fit to settle.
         trading = self.nsweeps < _TRADING_SWEEPS
@@ -269,8 +270,10 @@ class _Fit:
             self.pairs._replace(log_odds=self.shortcuts.averaged_odds(self.tried)),
             self.hits,
             self.priors.edges,
+            self.priors.confounding,
             self.priors.attenuation,
             self.is_exact,
+            self.is_vouched,
             self.shortcuts.may_pass_unseen(out["exposure"]),
             self.priors.slab,
             self.priors.base_odds,

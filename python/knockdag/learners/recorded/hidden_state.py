@@ -27,6 +27,12 @@ _LEAST_SAVING = 2.5  # In loadings for each node: with fewer edges to spare, no 
 Regressions = Callable[[np.ndarray], sparse.csr_array]
 
 
+class States(NamedTuple):
+    loadings: np.ndarray  # States × nodes.
+    nedges: int  # Of the graph that they leave.
+    nplain: int  # The edges with no states.
+
+
 class _Correlation(NamedTuple):
     """It is only ever multiplied by a few vectors, since a copy of it takes longer than that."""
 
@@ -47,22 +53,23 @@ class _Correlation(NamedTuple):
         return np.equal.outer(np.arange(len(self.scatter)), self.loudest[:count]).astype(float)
 
 
-def hidden_loadings(
+def hidden_states(
     scatter: np.ndarray,
     regress: Regressions,
     df: float,
     penalty: float,
     guess: np.ndarray | None = None,
-) -> np.ndarray:
-    """States × nodes, such that `scatter / df - loadings.T @ loadings` has a sparse graph.
+) -> States:
+    """Those for which `scatter / df - loadings.T @ loadings` has a sparse graph.
 
     The scatter is that of standardised nodes. A loading costs the logarithm of `df`, as in the BIC,
     where an edge costs `penalty`. For as many states as a `guess` at the loadings has, the search
     starts from the slopes that it leaves.
     """
     nnodes = len(scatter)
-    best = np.zeros((0, nnodes))
-    least, nstates = float(regress(best).nnz), 1
+    none = np.zeros((0, nnodes))
+    nplain = regress(none).nnz
+    best, least, nstates = States(none, nplain, nplain), float(nplain), 1
     correlation = _Correlation(scatter, df, np.argsort(-np.einsum("ij,ij->i", scatter, scatter)))
     worse, each = 0, min(np.log(df) / penalty, _LOADING_COST) * nnodes
     # Few rows show no more edges for two states than for one, so the edges fall only at the last.
@@ -77,7 +84,7 @@ def hidden_loadings(
         loadings, nedges = _alternate(correlation, regress, start, nstates, least)
         worse = 0 if cost + nedges < least else worse + 1
         if not worse:
-            best, least = loadings, cost + nedges
+            best, least = States(loadings, nedges, nplain), cost + nedges
         step = (nstates + 1) // 2
         nstates += min(step, expected - nstates) if nstates < expected else step
     return best

@@ -183,10 +183,7 @@ def _shift_table(shifts: Shifts, power: np.ndarray) -> tuple[np.ndarray, np.ndar
         unread[nodes] = np.isnan(shift)
         own = counts + nodes.start
         variance = np.outer(shifts.variance[own], shifts.sampling)
-        ratio = np.ones(variance.shape)
-        if not shifts.additive:
-            df = noise.own_df[:, own].T
-            ratio += (noise.ratio[:, own].T - 1).clip(0) * df / (df + noise.prior_df[own, None])
+        ratio = np.ones(variance.shape) if shifts.additive else noise.excess(slice(None), own).T
         shift[counts] = count_scale.from_means(
             shift[counts], power[own], noise.poisson[own], variance, ratio
         )

@@ -11,7 +11,7 @@ from knockdag import _core
 from knockdag.contrasts import critical_z
 from knockdag.learners.priors import Priors
 from knockdag.learners.recorded.candidates import MOST_CANDIDATES, Candidates, strongest
-from knockdag.learners.recorded.hidden_state import hidden_loadings
+from knockdag.learners.recorded.hidden_state import hidden_states
 from knockdag.learners.recorded.means import Means, student_inflation
 from knockdag.learners.recorded.scatter import Scatter
 from knockdag.learners.recorded.skeleton import LEVEL, MOST_PARENTS, Skeleton, rank_by_changes
@@ -38,6 +38,13 @@ class Precedences(NamedTuple):
     cost: np.ndarray
 
 
+class Blocks(NamedTuple):
+    """Candidates, with their scatter in the rows where their target was set."""
+
+    candidates: Candidates
+    targeted: np.ndarray
+
+
 class OrderSearch:
     """Alternates between proposing candidate parents for an order and reordering the nodes."""
 
@@ -61,16 +68,13 @@ class OrderSearch:
         no_arcs, everyone = Candidates.of(self._known[:0], rank), np.ones(means.nunits, dtype=bool)
         self._first_rank = self._search(no_arcs, None, rank, self._votes(everyone)).rank
         self._find_states()
-        # The candidates of the last full search, with their scatter where their target was set.
-        self._blocks: tuple[Candidates, np.ndarray] | None = None
 
     def _find_states(self) -> None:
         scatter = self._scatter
         problem = scatter.pooled, self._regressions, scatter.df, self._penalty
-        loadings = hidden_loadings(*problem)
+        loadings, left, plain = hidden_states(*problem)
         if not len(loadings):
             return
-        plain, left = (self._regressions(some).nnz for some in (loadings[:0], loadings))
         if plain < max(_FEW_PARENTS * len(scatter.pooled), 2 * left):
             # A poor order adds edges too, which a state could stand in for.
             precedences = self._precedences()
@@ -80,22 +84,21 @@ class OrderSearch:
                 self._first_rank = self._search(
                     candidates, None, self._first_rank, precedences
                 ).rank
-                guess, loadings = loadings, hidden_loadings(*problem)
+                guess, loadings = loadings, hidden_states(*problem).loadings
                 if not len(loadings):  # A search from nothing may have given up too soon.
-                    loadings = hidden_loadings(*problem, guess)
+                    loadings = hidden_states(*problem, guess).loadings
         self._loadings, self._pooled = loadings, self._without(loadings)
 
-    def run(self, rank: np.ndarray | None = None) -> Skeleton:
+    def run(self, rank: np.ndarray | None = None) -> tuple[Skeleton, Blocks]:
         precedences = self._precedences()
         rank, candidates = self._explored(self._first_rank if rank is None else rank, precedences)
         # The rows are read again only now, when the pooled scatter proposes nothing new.
-        self._blocks = candidates, self._scatter.targeted(candidates)
-        return self._search(*self._blocks, rank, precedences)
+        blocks = Blocks(candidates, self._scatter.targeted(candidates))
+        return self._search(*blocks, rank, precedences), blocks
 
-    def rerun(self, rank: np.ndarray, given: Precedences) -> Skeleton:
+    def rerun(self, blocks: Blocks, rank: np.ndarray, given: Precedences) -> Skeleton:
         """The last step of `run` again, from this order and with more precedences."""
-        assert self._blocks is not None
-        return self._search(*self._blocks, rank, self._precedences(given))
+        return self._search(*blocks, rank, self._precedences(given))
 
     def _precedences(self, *given: Precedences) -> Precedences:
         required = *self._known.T, np.full(len(self._known), _REQUIRED)

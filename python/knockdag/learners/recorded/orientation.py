@@ -19,8 +19,9 @@ def chances_of_reversal(posterior: Posterior, priors: Priors) -> np.ndarray:
     arcs = np.flatnonzero(pairs.chosen)
     source, target = pairs.source[arcs], pairs.target[arcs]
     by_order = posterior.is_exact[arcs] & ~among(source, target, priors.known)
-    if posterior.attenuation.is_likely:  # The order search weighed the means by the slopes.
-        by_order &= ~np.isin(source, means.own_node) | (pairs.slab_bayes[arcs] < _DECISIVE)
+    # The order search weighed the means by the slopes. If those are blurred, the means know better.
+    shown = np.isin(source, means.own_node) & (pairs.slab_bayes[arcs] >= _DECISIVE)
+    by_order &= posterior.is_vouched[arcs] | ~shown
     by_order &= ~among(
         target, source, np.vstack([priors.forbidden, np.column_stack([source, target])])
     )

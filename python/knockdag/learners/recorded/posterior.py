@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
@@ -17,6 +17,9 @@ from knockdag.learners.recorded.hyperparameters import Slab
 from knockdag.learners.recorded.means import Means
 from knockdag.learners.recorded.skeleton import Skeleton
 from knockdag.support.strips import strips
+
+if TYPE_CHECKING:
+    from knockdag.learners.recorded.confounding import Confounding
 
 
 class WeighedPairs(NamedTuple):
@@ -80,8 +83,10 @@ class Posterior:
     pairs: WeighedPairs  # Every edge both ways, and any other pair with more than slight odds.
     off_targets: WeighedPairs  # The sources are units.
     edges: EdgeTypes
+    confounding: Confounding
     attenuation: Attenuation
     is_exact: np.ndarray  # For each of `pairs`: its effect is the slope of its edge.
+    is_vouched: np.ndarray  # Those exact pairs whose slopes no measurement noise has blurred.
     may_pass_unseen: np.ndarray  # For each of `pairs`: a route too weak to show could carry it.
     slab: Slab
     base_odds: np.ndarray  # For each source: the prior log-odds of an arc that shows no edge.

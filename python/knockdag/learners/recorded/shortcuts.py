@@ -41,19 +41,19 @@ class Trades(NamedTuple):
 
 
 class Shortcuts:
-    """The doubtful arcs of one sweep. One whose effect is its edge's slope is not among them."""
+    """The doubtful arcs of one sweep. One that its edge vouches for is not among them."""
 
     def __init__(
         self,
         pairs: WeighedPairs,
-        is_exact: np.ndarray,
+        is_vouched: np.ndarray,
         likelihoods: PairLikelihoods,
         priors: ArcPriors,
         node_information: np.ndarray,
     ) -> None:
         self._node_information = node_information.clip(1e-100)
         self._pairs, self._likelihoods = pairs, likelihoods
-        self._is_exact = is_exact & (not priors.attenuation.is_likely)
+        self._is_vouched = is_vouched
         self._slab, self._base_odds = priors.slab, priors.base_odds
         self._passed_share = priors.passed_share
         self._false_edges = max(1 - priors.edges.arc_share, 0)
@@ -89,7 +89,7 @@ class Shortcuts:
         with np.errstate(divide="ignore"):
             # A sweep takes the other equations as known, so its evidence counts only in part.
             none = np.maximum(-self._plain, -_TEMPER * self._plain)
-            none += np.log(np.where(self._is_exact, self._false_edges, 1))
+            none += np.log(np.where(self._is_vouched, self._false_edges, 1))
             doubt = np.logaddexp(np.log(against), none)
         log_odds = -np.logaddexp(-pairs.log_odds, doubt)
         into = pairs.find(pairs.source[trades.arc], trades.neighbour)
@@ -104,7 +104,7 @@ class Shortcuts:
         pairs, nnodes = self._pairs, self._likelihoods.nnodes
         unshown = (1 - exposure / max(nnodes - 1, 1)).clip(0)
         routes = special.expit(self._base_odds[:nnodes]) @ unshown[:nnodes] * unshown[pairs.source]
-        return (self._mediator_share * routes > _PLAUSIBLE) & ~self._is_exact
+        return (self._mediator_share * routes > _PLAUSIBLE) & ~self._is_vouched
 
     @cached_property
     def _trades(self) -> Trades:
@@ -162,7 +162,7 @@ class Shortcuts:
         hinted = np.exp((hinted + pairs.log_odds[second].clip(max=0)).clip(max=0))
         odds = np.bincount(arc, hinted, len(pairs.source)).astype(float)
 
-        arcs = np.flatnonzero(pairs.chosen & ~self._is_exact)
+        arcs = np.flatnonzero(pairs.chosen & ~self._is_vouched)
         source, target = pairs.source[arcs], pairs.target[arcs]
         spread = slab.spread * np.sqrt(2 * slab.size**2 + slab.spread**2) * self._passed_share
         step = slab.size * self._passed_share
@@ -209,7 +209,7 @@ class Shortcuts:
     def _beside(self, others: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The places of each doubtful arc and each of `others` whose `end` is its target."""
         pairs = self._pairs
-        masks = pairs.chosen & ~self._is_exact, others & (pairs.source < self._likelihoods.nnodes)
+        masks = pairs.chosen & ~self._is_vouched, others & (pairs.source < self._likelihoods.nnodes)
         shape = len(others), len(self._base_odds)
         ends = [
             sparse.csr_array((mask[mask], (np.flatnonzero(mask), node[mask])), shape)

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from knockdag.changes import ChangeTest
-from knockdag.learners.recorded.confounding import confounding_bayes
 from knockdag.learners.recorded.equations import Equations
 from knockdag.learners.recorded.perturbations import perturbation_table, program_table
 from knockdag.learners.recorded.posterior import Posterior
@@ -69,7 +68,7 @@ def _confounded(posterior: Posterior, loop: np.ndarray) -> np.ndarray:
     )
     refuted = given[along] - np.where(chosen[along], slab[along], 0) < _REFUTED
     refuted &= (posterior.edges.real > 0.99) & (chosen[against] == 0)
-    refuted &= confounding_bayes(skeleton, posterior.means.noise).cancelling < 1
+    refuted &= posterior.confounding.cancelling < 1
     # Where effects are curved, that is reason enough for a slope to differ from an effect.
     refuted &= (chosen[along] == 0) | (posterior.lack_of_fit < 0.01)
     # The means of a node that no unit could compare with a control refute nothing.
