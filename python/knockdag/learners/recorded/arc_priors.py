@@ -41,6 +41,7 @@ _TELLING_TARGETS, _TELLING_SHARE = 10, 0.1
 _KNOWN_ODDS = 50.0
 _BLURRED = 0.8  # Of the attenuated slopes, those that give no more than a sign.
 _MOST_BY_CANCELLING = 2.0
+_DETOUR = 0.25  # The chance that what moves an arc's source reaches its target another way too.
 _FIRM_Z = 5.0  # A slope beyond this is not much larger for having been chosen.
 _NO_PAIRS = np.zeros(0, dtype=np.int64), np.zeros(0)  # Keys of pairs, and a value for each.
 
@@ -76,8 +77,8 @@ class ArcPriors:
         self._varies = np.pad(means.varies_within & skeleton.covered, (0, nnodes - means.nmeasured))
         self._first_rate = min(_ARCS_PER_NODE / means.nmeasured, 0.3)
         missed = special.ndtr(skeleton.least_z - _USUAL_CORRELATION * np.sqrt(skeleton.df))
-        self._first_unseen = min(1 - (1 - missed) * skeleton.covered_share + _UNFAITHFUL, 1)
-        self._rates = self._first_rate * np.where(self._varies, self._first_unseen, 1)
+        self.first_unseen = min(1 - (1 - missed) * skeleton.covered_share + _UNFAITHFUL, 1)
+        self._rates = self._first_rate * np.where(self._varies, self.first_unseen, 1)
         self._highest_rates = self._rates.copy()
         self._count, self._expected = np.ones((2, nnodes))
         self._silent = np.zeros(nnodes, dtype=bool)
@@ -118,7 +119,7 @@ class ArcPriors:
         by_edges = self.edges.chances.sum() / self._skeleton.covered.sum() ** 2
         found = self._highest_rates / (self._highest_rates + by_edges * self._varies)
         # Too few rows also leave the means too weak to show how many arcs have no edge.
-        return found.clip(self._first_unseen - _UNFAITHFUL)
+        return found.clip(self.first_unseen - _UNFAITHFUL)
 
     @property
     def proxy_odds(self) -> np.ndarray:
@@ -138,7 +139,7 @@ class ArcPriors:
     @property
     def by_edges(self) -> float:
         """The share of all arcs that have an edge whose slope is their effect."""
-        return self.exact_share * (1 - self._first_unseen)
+        return self.exact_share * (1 - self.first_unseen)
 
     def listed_pairs(self) -> ListedPairs:
         skeleton, given = self._skeleton, self.given
@@ -245,11 +246,11 @@ class ArcPriors:
         matched = bayes[:, 0] - bayes[:, 1].clip(0)
         bayes *= self.is_target[sources]
         # That would give some effect, but only by chance one that is just the slope.
-        others = ~self.is_target[skeleton.source] & ~self._means.sampled[skeleton.source]
-        bayes[others, 0] = matched[others]
+        firm = (skeleton.z > _FIRM_Z) & ~self._means.sampled[skeleton.source]
+        others = firm & ~self.is_target[skeleton.source]
+        bayes[others, 0] = np.logaddexp(matched[others] + np.log1p(-_DETOUR), np.log(_DETOUR))
         # A wrong direction makes edges cancel too, so this counts for little as a check.
         bayes[:, :2] -= self.confounding.own.clip(max=_MOST_BY_CANCELLING)[:, None]
-        firm = (skeleton.z > _FIRM_Z) & ~self._means.sampled[skeleton.source]
         # The shift of a silent source has no scale of its own, and so neither have its effects.
         firm &= (along >= 0) & pairs.chosen[along] & ~self._silent[skeleton.source]
         self.attenuation = fit_attenuation(
@@ -287,7 +288,7 @@ class ArcPriors:
         ):
             self._count[kind], self._expected[kind] = propensities(count[kind], exposure[kind])
         # Where slopes are not effects, many arcs may have no slope to speak of.
-        first_unseen = max(self._first_unseen, (1 - self.exact_share) ** 2 / 4)
+        first_unseen = max(self.first_unseen, (1 - self.exact_share) ** 2 / 4)
         for kind, share in ((self._varies, first_unseen), (~self._varies, 1.0)):
             # Out of any other node, an arc may only stand in for one out of a target.
             told = kind & self.is_target

@@ -116,7 +116,7 @@ class _Fit:
         self.is_noisy = means.has_interventions and bool(means.varies_within.any())
         self.lack_of_fit = _FIRST_LACK_OF_FIT * self.is_noisy
         residual = self.model.tables()["residuals"].reshape(means.nmeasured, -1)
-        usual, beyond = first_run_effects(means, skeleton, residual)
+        usual, beyond = first_run_effects(means, skeleton, residual, self.priors.first_unseen)
         self.run_effect, self.is_responsive = means.run_effect.clip(usual + beyond), beyond > 0
         self.pairs = WeighedPairs(*np.zeros((2, 0), dtype=np.intp), *np.zeros((9, 0)))
         self.trades = _NO_TRADES
