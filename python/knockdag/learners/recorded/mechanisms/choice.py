@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from knockdag.effects import Shifts
 from knockdag.learners.recorded.mechanisms.family import PENALTY, chance_gain
+from knockdag.learners.recorded.mechanisms.lack_of_fit import Lines
 from knockdag.learners.recorded.mechanisms.rows import adjusted, chosen_rows
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.perturbations import program_table
@@ -20,10 +22,9 @@ _LEAST_GAIN = 0.02  # For each row. A line with a smaller lack of fit finds the 
 _PLAIN_GAIN = 0.1  # More than a hidden cause with skewed or uniform noise makes of a line.
 _FEW_CURVED = 0.125  # A share of the nodes.
 _BORNE_OUT = 0.65  # The share of correlations that are arcs, below which much is hidden.
-_BENT_BACKWARDS = 0.05  # What a line with skewed noise can show, read from child to parent.
+_ALL_BORNE_OUT = 0.97
 _UNEVEN, _BENT_MEANS = 1.2, 0.002
 _ROWS_FOR_A_CHECK = 50
-_NODES_AT_ONCE = 512
 _FEWEST_TO_SHARE = 8  # Among fewer nodes, what most of them do may be the work of one.
 _WILD = 3.0  # How many times the usual size most values of a spoilt sample have.
 
@@ -57,22 +58,34 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
         lines, usual = _without_shared_spread(lines, usual, members, group)
     place = np.cumsum(~categorical & ~shifts.is_count) - 1
     inside = np.isin(source, quantities) & np.isin(target, quantities)
-    gain = lack_of_fit(lines, usual, place[source[inside]], place[target[inside]])
+    standard = Lines.of(lines, usual, place[source[inside]], place[target[inside]])
+    gain, uneven = standard.lack_of_fit(), np.zeros(len(lines))
     # A parent that only sets a node's spread leaves it without linear parents.
     alone = ~np.isin(quantities, target)
     # An off-target hit changes the spread as well, and the linear model has a term for that.
     hits, spared = posterior.off_targets, usual[alone]
     for unit, node in np.column_stack([hits.source, hits.target])[hits.log_odds > 0]:
         spared[np.ix_(quantities[alone] == node, units == unit)] = False
-    gain[alone] += _unequal_spread(lines[alone], spared, members)
+    uneven[alone] = _unequal_spread(lines[alone], spared, members)
     curved = np.zeros(len(categorical), bool)
-    curved[quantities] = (gain > _LEAST_GAIN) & (usual.sum(axis=1) >= FEWEST_ROWS)
+    curved[quantities] = (gain + uneven > _LEAST_GAIN) & (usual.sum(axis=1) >= FEWEST_ROWS)
+    # Skewed or uniform noise bends a line that is read backwards. That is worth the search only
+    # if it can turn an arc, and the screen needs none of the linear model's terms.
+    to_turn = ~np.isin(quantities, posterior.means.own_node) & (
+        curved.any() and _is_plain(posterior)
+    )
+    most = 0.0
+    for node in np.flatnonzero(curved[quantities]).tolist():
+        if most < _PLAIN_GAIN:
+            left = min(gain[node], standard.lack_as_a_cause(node, keep_parents=to_turn[node]))
+            most = max(most, left + uneven[node])
+    curved &= most > _LEAST_GAIN
     # Cell types bend the rows too. Where the experiments have refuted most correlations, curves are
     # worth fitting only if each regime has the rows to check its own arcs.
     curved &= posterior.edges.arc_share > 0.5 or np.median(shifts.nrows) >= _ROWS_FOR_A_CHECK
     # Hidden causes and programs bend a few nodes a little, and only the linear model has terms for
     # them.
-    if 0 < curved.mean() < _FEW_CURVED and gain.max() < _PLAIN_GAIN:
+    if 0 < curved.mean() < _FEW_CURVED and most < _PLAIN_GAIN:
         curved &= posterior.edges.arc_share > _BORNE_OUT and program_table(posterior).empty
     # Hidden states and noisy wells bend the rows of a linear system too, unless its noise is
     # normal. Then only the means can vouch for a curve.
@@ -87,6 +100,14 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     while (more := unset & found[target] & ~found[source]).any():
         found[source[more]] = True
     return categorical | (found & ~shifts.is_count)
+
+
+def _is_plain(posterior: Posterior) -> bool:
+    """Whether the linear fit has found neither loops nor correlations without an arc."""
+    arcs, nnodes = posterior.pairs.take(posterior.pairs.log_odds > 0), posterior.nnodes
+    graph = sparse.csr_array((arcs.probability, (arcs.source, arcs.target)), (nnodes, nnodes))
+    nparts = csgraph.connected_components(graph, connection="strong")[0]
+    return bool(nparts == nnodes and posterior.edges.arc_share > _ALL_BORNE_OUT)
 
 
 def _quotas(shifts: Shifts) -> np.ndarray:
@@ -170,72 +191,3 @@ def _goes_with(codes: np.ndarray, lines: np.ndarray) -> np.ndarray:
     between = ((lines @ members.T) ** 2 / members.sum(axis=1)).sum(axis=1)
     gain = between / np.square(lines).mean(axis=1).clip(1e-30) / 2
     return gain > chance_gain(max(len(members) - 1, 1), PENALTY + np.log(len(lines)))
-
-
-def lack_of_fit(
-    rows: np.ndarray, usual: np.ndarray, source: np.ndarray, target: np.ndarray
-) -> np.ndarray:
-    """What each node's regression on its parents lacks, as log-likelihood for each row.
-
-    `rows` has a line for each node, centred within regimes: a hidden cause bends the pooled rows
-    of a linear system, but not these. `usual` masks the values that follow their mechanism. The
-    alternatives are a bend or a wave in any node or in the fitted value, and a spread that depends
-    on the fitted value or on a parent.
-    """
-    nnodes, nrows = rows.shape
-    counts = usual.sum(axis=1).clip(1)
-    values = _standard(np.where(usual, rows, 0).astype(np.float32), usual, counts)
-    fitted, parents = (
-        np.zeros_like(values),
-        np.split(
-            source[np.argsort(target, kind="stable")],
-            np.bincount(target, minlength=nnodes).cumsum(),
-        ),
-    )
-    for node in np.unique(target):
-        design = values[parents[node]] * usual[node]
-        scatter = design @ design.T + 1e-5 * nrows * np.eye(len(design), dtype=np.float32)
-        fitted[node] = np.linalg.solve(scatter, design @ values[node]) @ design
-    errors = _standard(values - fitted, usual, counts).clip(-4, 4)
-    spread = _standard(np.abs(errors), usual, counts)
-    fitted = _standard(fitted, usual, counts)
-    shapes, fitted_shapes = _shapes(values, usual, counts), _shapes(fitted, usual, counts)
-
-    def gains(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ij->i", left, right) ** 2 / (2 * nrows)
-
-    own = sum(gains(errors, shape) for shape in fitted_shapes) + gains(spread, fitted)
-    by_arc = gains(spread[target], values[source]) + gains(spread[target], shapes[0][source])
-    best, backward = np.zeros(nnodes), np.zeros(len(source))
-    for first in range(0, nnodes, _NODES_AT_ONCE):
-        part = slice(first, first + _NODES_AT_ONCE)
-        table = sum((errors[part] @ shape.T) ** 2 for shape in shapes) / (2 * nrows)
-        here = (target >= first) & (target < first + _NODES_AT_ONCE)
-        table[target[here] - first, source[here]] += by_arc[here]
-        np.fill_diagonal(table[:, first:], 0)  # Skewed noise is no curve.
-        below = (source >= first) & (source < first + _NODES_AT_ONCE)
-        backward[below] = table[source[below] - first, target[below]]
-        table[source[below] - first, target[below]] = 0
-        best[part] = table.max(axis=1)
-    chance = chance_gain(7, PENALTY + 2 * np.log(nnodes))
-    # A curve may lie behind an arc that points the wrong way.
-    np.maximum.at(best, source, backward - _BENT_BACKWARDS * counts[source])
-    return ((own + best - chance) / counts).clip(0)
-
-
-def _standard(lines: np.ndarray, usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    sizes = counts.astype(np.float32)[:, None]
-    lines = lines * usual
-    lines -= lines.sum(axis=1, keepdims=True) / sizes
-    lines *= usual
-    lines /= np.sqrt(np.einsum("ij,ij->i", lines, lines)[:, None] / sizes + np.float32(1e-20))
-    return lines
-
-
-def _shapes(values: np.ndarray, usual: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
-    """An even and an odd function of each line, less their regression on it."""
-    shapes = []
-    for shape in (np.abs(values), values.clip(-1, 1)):
-        slope = np.einsum("ij,ij->i", shape, values) / counts.astype(np.float32)
-        shapes.append(_standard(shape - slope[:, None] * values, usual, counts))
-    return shapes
