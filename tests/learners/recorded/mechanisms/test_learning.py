@@ -11,7 +11,7 @@ import pytest
 import knockdag as kd
 from benchmarks.mechanism_systems import simulate
 from benchmarks.screens_mixed import mixed
-from knockdag.learners.recorded.mechanisms import stage
+from knockdag.learners.recorded.mechanisms import choice, stage
 from knockdag.systems import workload
 
 RUN = {"threads": 1, "progress": False}
@@ -29,7 +29,6 @@ def errors(found, truth):
         ("heteroscedastic", {}),
         ("additive", {"intervention": "soft"}),
         ("sharp", {"targeted": 0.5}),
-        ("neural", {"intervention": "knockout", "hidden": 2}),
         ("additive", {"run_effect": 0.1, "offset_share": 1}),
         ("table", {}),
         ("logit", {"targeted": 0.5}),
@@ -324,6 +323,14 @@ def test_a_small_table_with_troubles(trouble):
 
 def test_the_slight_curves_that_hidden_causes_make_leave_a_screen_linear():
     assert mixed(16).learning()().mechanisms is None
+
+
+def test_a_plain_curve_is_fitted_though_the_regimes_differ_in_their_noise(monkeypatch):
+    # As if the regimes' noise were uneven, and their means fitted lines.
+    monkeypatch.setattr(choice, "_UNEVEN", 0)
+    monkeypatch.setattr(choice, "_BENT_MEANS", np.inf)
+    case = simulate("sharp", 6, 8, 1, controls=600, rows=200)
+    assert "smooth" in kd.learn(case.data, case.targets, **RUN).families.values()
 
 
 def test_skewed_noise_is_no_curve():

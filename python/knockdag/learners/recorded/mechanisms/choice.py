@@ -88,8 +88,8 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     if 0 < curved.mean() < _FEW_CURVED and most < _PLAIN_GAIN:
         curved &= posterior.edges.arc_share > _BORNE_OUT and program_table(posterior).empty
     # Hidden states and noisy wells bend the rows of a linear system too, unless its noise is
-    # normal. Then only the means can vouch for a curve.
-    if len(skeleton.states) or posterior.means.unevenness > _UNEVEN:
+    # normal. Then only the means can vouch for a slight curve.
+    if most < _PLAIN_GAIN and (len(skeleton.states) or posterior.means.unevenness > _UNEVEN):
         curved &= posterior.lack_of_fit > _BENT_MEANS
     found = curved.copy()
     found[source[curved[target]]] = found[target[curved[source]]] = True
