@@ -15,6 +15,7 @@ class Simulated(NamedTuple):
     data: np.ndarray
     target: np.ndarray  # The column that each row targets, or -1.
     truth: np.ndarray  # Rows are sources.
+    hidden: tuple[frozenset[int], ...] = ()  # The children of each hidden cause.
 
     @property
     def targets(self) -> list[set[int]]:
@@ -180,6 +181,7 @@ def simulate(
         data[:, hidden + shuffle],
         np.append(np.argsort(shuffle), -1)[target],
         arcs[hidden:, hidden:][np.ix_(shuffle, shuffle)],
+        tuple(frozenset(np.flatnonzero(own[shuffle]).tolist()) for own in arcs[:hidden, hidden:]),
     )
 
 

@@ -37,6 +37,12 @@ SYSTEMS = {
     "hidden causes of pairs, half targeted": functools.partial(
         simulate, "neural", 20, 40, hidden=8, children=2, targeted=0.5
     ),
+    "hidden causes, a quarter targeted": functools.partial(
+        simulate, "additive", 20, 40, hidden=4, targeted=0.25
+    ),
+    "hidden causes of tables, half targeted": functools.partial(
+        simulate, "table", 20, 30, hidden=4, targeted=0.5
+    ),
     "uniform noise": functools.partial(simulate, "bounded", 20, 40, targeted=0.25),
     "skewed noise": functools.partial(simulate, "skewed", 20, 40, targeted=0.25),
     "run effects": functools.partial(
@@ -157,7 +163,7 @@ def rows(
     """Peers get each cell's first graph. `pairs` gathers each pair's probability and truth."""
     runner = learn_peers.Runner(8)
     for name, systems in cells.items():
-        errors, seconds, counts = [], [], np.zeros(6, int)
+        errors, seconds, counts = [], [], np.zeros(7, int)
         for system in systems:
             start = time.process_time()
             found = kd.learn(system.data, system.targets, threads=1, progress=False)
@@ -166,7 +172,9 @@ def rows(
             frame = found.to_frame(all_pairs=True)
             true, status = system.truth[frame.source, frame.target], frame.status
             wrong = frame.arc & ~true, (status == "direct") & ~true, (status == "absent") & true
-            counts += [true.sum(), frame.arc.sum(), *map(np.sum, wrong), len(found.confounded)]
+            shared = [any(pair <= own for own in system.hidden) for pair in found.confounded]
+            named = len(shared), shared.count(False)
+            counts += [true.sum(), frame.arc.sum(), *map(np.sum, wrong), *named]
             pairs.append(np.column_stack([frame.probability, true]))
         row = [name, ", ".join(map(str, errors)), float(np.mean(seconds)), *counts]
         if "peers" in compared:
@@ -202,7 +210,8 @@ def main() -> None:
         wanted = (name for name in SYSTEMS if name.startswith(tuple(options.only)))
         cells = {name: [SYSTEMS[name](seed) for seed in seeds] for name in wanted}
     header = ["cell", "SHD of each graph", "seconds", "arcs", "found", "false", "false direct"]
-    header += ["true but absent", "confounded", *(PEERS if "peers" in compared else ())]
+    header += ["true but absent", "confounded", "wrongly so"]
+    header += PEERS if "peers" in compared else ()
     pairs: list[np.ndarray] = []
     header += ["time over scikit-learn's"] * ("time" in compared)
     print_table("Errors", header, rows(cells, compared, options.timed, pairs))

@@ -13,40 +13,37 @@ namespace {
 
 Features to_features(const Array<float>& features) {
   require(features.ndim() == 2, "the features must be a matrix");
-  return {features.data(), static_cast<std::size_t>(features.shape(1))};
+  return {features.data(), static_cast<std::size_t>(features.shape(0)),
+          static_cast<std::size_t>(features.shape(1))};
 }
 
-void require_network(const Array<float>& weights, const Array<int>& inputs) {
-  require(static_cast<std::size_t>(weights.size()) == (inputs.size() + kOtherLines) * kUnits,
+void require_network(const Array<float>& weights, Features inputs) {
+  require(static_cast<std::size_t>(weights.size()) == (inputs.nlines + kOtherLines) * kUnits,
           "the weights do not match the inputs");
 }
 
-py::array_t<float> train(const Array<float>& features, const Array<int>& inputs,
-                         const Array<float>& response, const Array<int>& rows,
-                         const Array<float>& start, int steps, float rate, float decay,
-                         float tails) {
+py::array_t<float> train(const Array<float>& features, const Array<float>& response,
+                         const Array<int>& rows, const Array<float>& start, int steps, float rate,
+                         float decay, float tails) {
   const Features values = to_features(features);
-  require_network(start, inputs);
+  require_network(start, values);
   require(response.size() == features.shape(1) && steps >= 0, "each row needs a response");
-  const auto lines = to_indices(inputs, features.shape(0));
   const auto used = to_indices(rows, features.shape(1));
   auto weights = to_vector(start);
   without_gil(1, [&](const Context& context) {
-    train_network(values, lines, response.data(), used, {steps, rate, decay, tails}, weights.data(),
+    train_network(values, response.data(), used, {steps, rate, decay, tails}, weights.data(),
                   context);
   });
   return to_array(std::move(weights));
 }
 
-Array<float> run(const Array<float>& features, const Array<int>& inputs,
-                 const Array<float>& weights) {
+Array<float> run(const Array<float>& features, const Array<float>& weights) {
   const Features values = to_features(features);
-  require_network(weights, inputs);
-  const auto lines = to_indices(inputs, features.shape(0));
+  require_network(weights, values);
   Array<float> outputs({py::ssize_t{2}, features.shape(1)});
   float* centre = outputs.mutable_data();
   without_gil(1, [&](const Context& context) {
-    run_network(values, lines, weights.data(), centre, centre + values.nrows, context);
+    run_network(values, weights.data(), centre, centre + values.nrows, context);
   });
   return outputs;
 }
@@ -78,8 +75,8 @@ auto logit(const Array<float>& places, const Array<float>& counts, const Array<d
   return std::make_tuple(likelihood, chances, derivatives);
 }
 
-// First feature, width, responses, candidates, which of them are required, targeted rows.
-using NodeParts = std::tuple<int, int, int, Array<int>, Array<bool>, Array<int>>;
+// First feature, width, responses, smooth, candidates, which are required, targeted rows.
+using NodeParts = std::tuple<int, int, int, bool, Array<int>, Array<bool>, Array<int>>;
 
 auto order_blocks(const Array<float>& features, const std::vector<NodeParts>& parts,
                   const Array<float>& precedence, const Array<int>& start, double penalty,
@@ -87,16 +84,20 @@ auto order_blocks(const Array<float>& features, const std::vector<NodeParts>& pa
   const Features values = to_features(features);
   const auto nnodes = static_cast<py::ssize_t>(parts.size());
   std::vector<BlockNode> nodes;
-  for (const auto& [first, width, nresponses, candidates, required, targeted] : parts) {
+  for (const auto& [first, width, nresponses, smooth, candidates, required, targeted] : parts) {
     require(first >= 0 && nresponses >= 1 && nresponses <= width && width <= 256 &&
                 first <= features.shape(0) - width,
             "a node's features are out of range");
     require(static_cast<std::size_t>(candidates.size()) <= kMostBlocks &&
                 required.size() == candidates.size(),
             "a node has too many candidates, or no flag for each");
-    BlockNode node{first,      width,
-                   nresponses, to_indices(candidates, nnodes),
-                   0,          to_indices(targeted, features.shape(1))};
+    BlockNode node{first,
+                   width,
+                   nresponses,
+                   smooth,
+                   to_indices(candidates, nnodes),
+                   0,
+                   to_indices(targeted, features.shape(1))};
     require(std::count(node.candidates.begin(), node.candidates.end(), nodes.size()) == 0,
             "a node is its own candidate");
     for (py::ssize_t at = 0; at < required.size(); ++at) {
@@ -119,10 +120,10 @@ auto order_blocks(const Array<float>& features, const std::vector<NodeParts>& pa
 
 void bind_mechanisms(py::module_& module) {
   module.attr("NETWORK_UNITS") = kUnits;
-  module.def("train_network", &train, py::arg("features"), py::arg("inputs"), py::arg("response"),
-             py::arg("rows"), py::arg("start"), py::arg("steps"), py::arg("rate"), py::arg("decay"),
+  module.def("train_network", &train, py::arg("features"), py::arg("response"), py::arg("rows"),
+             py::arg("start"), py::arg("steps"), py::arg("rate"), py::arg("decay"),
              py::arg("tails"));
-  module.def("run_network", &run, py::arg("features"), py::arg("inputs"), py::arg("weights"));
+  module.def("run_network", &run, py::arg("features"), py::arg("weights"));
   module.def("logit_likelihood", &logit, py::arg("places"), py::arg("counts"), py::arg("weights"));
   module.def("search_block_order", &order_blocks, py::arg("features"), py::arg("nodes"),
              py::arg("precedence"), py::arg("start"), py::arg("penalty"), py::arg("restarts"),

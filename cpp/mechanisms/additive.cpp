@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "mechanisms/features.hpp"
 #include "support/dispatch.hpp"
 
 namespace knockdag {
@@ -77,10 +78,9 @@ AdditiveScore::AdditiveScore(std::vector<int> starts, BlockScatter usual, BlockS
   empty_ = log_determinant(-1);
 }
 
-// Chance gives a larger gain with a probability below exp(-penalty_) (Laurent and Massart, 2000).
 double AdditiveScore::penalty(int block) const {
   const double df = (starts_[block + 1] - starts_[block]) * (starts_.back() - starts_[nblocks()]);
-  return df / 2 + std::sqrt(penalty_ * df) + penalty_;
+  return chance_gain(df, penalty_);
 }
 
 // In a swept matrix, the same elimination adds a block that is out and removes one that is in.
@@ -99,11 +99,15 @@ void AdditiveScore::toggle(int block) {
   parents_ ^= BlockSet{1} << block;
 }
 
+void AdditiveScore::move_to(BlockSet parents) {
+  for (int block = 0; block < nblocks(); ++block) {
+    if (has(parents_ ^ parents, block)) toggle(block);
+  }
+}
+
 BlockChoice AdditiveScore::best(BlockSet allowed) {
   if (const auto found = known_.find(allowed); found != known_.end()) return found->second;
-  for (int block = 0; block < nblocks(); ++block) {
-    if (has((parents_ & ~allowed) | (required_ & allowed & ~parents_), block)) toggle(block);
-  }
+  move_to((parents_ | required_) & allowed);
   for (int step = 0; step < 4 * nblocks(); ++step) {
     const double now = log_determinant(-1);
     double most = 1e-6;
@@ -121,6 +125,18 @@ BlockChoice AdditiveScore::best(BlockSet allowed) {
   for (int block = 0; block < nblocks(); ++block)
     score -= has(parents_, block) ? penalty(block) : 0;
   return known_[allowed] = {score, parents_};
+}
+
+std::vector<std::pair<double, int>> AdditiveScore::ranked(BlockSet parents) {
+  move_to(parents);
+  const double now = log_determinant(-1);
+  std::vector<std::pair<double, int>> gains;
+  for (int block = 0; block < nblocks(); ++block) {
+    if (!has(parents, block)) continue;
+    gains.emplace_back(std::max(swept_.nrows / 2 * (log_determinant(block) - now), 0.0), block);
+  }
+  std::stable_sort(gains.begin(), gains.end(), [](auto a, auto b) { return a.first > b.first; });
+  return gains;
 }
 
 double AdditiveScore::gain_when_targeted(BlockSet parents) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace knockdag {
@@ -32,6 +33,9 @@ class AdditiveScore {
 
   BlockChoice best(BlockSet allowed);
 
+  // What each of these blocks gains beside the others, and the block; the greatest comes first.
+  std::vector<std::pair<double, int>> ranked(BlockSet parents);
+
   // A count of the arithmetic done so far, which unlike a clock is the same on every run.
   double effort() const { return effort_; }
 
@@ -42,6 +46,7 @@ class AdditiveScore {
   double penalty(int block) const;
   double log_determinant(int toggled);
   void toggle(int block);
+  void move_to(BlockSet parents);
 
   std::vector<int> starts_;
   BlockScatter swept_, targeted_;

@@ -1,32 +1,20 @@
 #include "mechanisms/block_order.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <random>
+#include <unordered_map>
 #include <utility>
 
-#include "support/dispatch.hpp"
+#include "mechanisms/location_scale.hpp"
 
 namespace knockdag {
 namespace {
 
 constexpr double kEffortForEachNode = 1e8;  // About as much as one fit of a network.
-
-KNOCKDAG_VECTORISED double dot(const float* a, const float* b, std::size_t size) {
-  constexpr std::size_t kLanes = 32, kRun = 2048;  // Single precision serves for one run.
-  double total = 0;
-  std::size_t at = 0;
-  while (at + kLanes <= size) {
-    float lanes[kLanes] = {};
-    for (const std::size_t end = std::min(size, at + kRun); at + kLanes <= end; at += kLanes) {
-      for (std::size_t u = 0; u < kLanes; ++u) lanes[u] += a[at + u] * b[at + u];
-    }
-    for (const float lane : lanes) total += lane;
-  }
-  for (; at < size; ++at) total += a[at] * b[at];
-  return total;
-}
+constexpr double kLackOfFit = 0.016;        // In log-likelihood, for each row.
 
 // Sums of products over all rows, for the pairs of nodes that meet in some regression.
 class Products {
@@ -113,7 +101,9 @@ class Search {
         pairs_(nodes.size() * nodes.size()),
         context_(context),
         hopeless_(-0.5 * static_cast<double>(features.nrows)),
-        order_(std::move(order)) {
+        lack_of_fit_(kLackOfFit * static_cast<double>(features.nrows + 1)),
+        order_(std::move(order)),
+        location_scale_(features, penalty) {
     const std::size_t n = nodes.size();
     for (std::size_t node = 0; node < n; ++node) {
       for (std::size_t other = 0; other < n; ++other) {
@@ -176,6 +166,9 @@ class Search {
     if (cost + climb(near) < kLeastGain) reset(before);
   }
 
+  // From now on the additive scores are corrected, which takes longer.
+  void correct_scores() { corrections_.resize(nodes_.size()); }
+
   double effort() const {
     double total = 0;
     for (const auto& score : scores_) total += score.effort();
@@ -202,6 +195,28 @@ class Search {
   static BlockSet bit_of(std::uint8_t slot) { return slot == 0 ? 0 : BlockSet{1} << (slot - 1); }
 
   BlockChoice choice(int node) { return scores_[node].best(allowed_[node]); }
+
+  double score(int node, BlockSet allowed) {
+    const BlockChoice additive = scores_[node].best(allowed);
+    if (corrections_.empty()) return additive.score;
+    const auto [known, fresh] = corrections_[node].try_emplace(additive.parents, 0);
+    if (fresh) known->second = correction(node, additive.parents);
+    return additive.score + known->second;
+  }
+
+  // What the node's own family would gain, less a penalty on each parent that grows with the log
+  // of its gain. Orders differ in their lack of fit by more than any penalty for chance, and a
+  // wrong one needs more arcs.
+  double correction(int node, BlockSet chosen) {
+    const BlockNode& own = nodes_[node];
+    std::vector<Block> parents;
+    double total = 0;
+    for (const auto& [gain, slot] : scores_[node].ranked(chosen)) {
+      parents.push_back({nodes_[own.candidates[slot]].first, nodes_[own.candidates[slot]].width});
+      total -= lack_of_fit_ / 2 * std::log1p(gain / lack_of_fit_);
+    }
+    return own.smooth ? total + location_scale_.gain(own.first, parents, own.targeted) : total;
+  }
 
   int place_of(int node) const {
     return static_cast<int>(std::find(order_.begin(), order_.end(), node) - order_.begin());
@@ -239,8 +254,8 @@ class Search {
     if (pair.slot == 0 && pair.opposite_slot == 0) return gain;
     const auto change = [&](int whose, BlockSet allowed, BlockSet flipped) {
       if (flipped == 0) return 0.0;
-      const double before = scores_[whose].best(allowed).score;
-      return scores_[whose].best(allowed ^ flipped).score - before;
+      const double before = score(whose, allowed);
+      return score(whose, allowed ^ flipped) - before;
     };
     gain += change(node, own, bit_of(pair.slot));
     gain += change(other, allowed_[other], bit_of(pair.opposite_slot));
@@ -280,8 +295,11 @@ class Search {
   std::vector<Pair> pairs_;
   const Context& context_;
   double hopeless_;  // A loss that moving a node farther will not make good.
+  double lack_of_fit_;
   std::vector<int> order_;
   std::vector<AdditiveScore> scores_;
+  LocationScale location_scale_;
+  std::vector<std::unordered_map<BlockSet, double>> corrections_;
   std::vector<BlockSet> allowed_;  // For each node, its candidates that come before it.
 };
 
@@ -291,13 +309,15 @@ BlockOrder search_block_order(Features features, const std::vector<BlockNode>& n
                               const float* precedence, std::vector<int> order, double penalty,
                               int restarts, const Context& context) {
   Search search(features, nodes, precedence, order, penalty, context);
-  search.climb(std::move(order));
+  search.climb(order);
   const double budget = kEffortForEachNode * static_cast<double>(nodes.size());
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): every run must be the same.
   for (int restart = 0; restart < restarts && search.effort() < budget; ++restart) {
     context.poll();
     search.kick(random);
   }
+  search.correct_scores();
+  search.climb(std::move(order));
   return search.result();
 }
 

@@ -12,6 +12,7 @@ namespace knockdag {
 struct BlockNode {
   int first, width;             // Its features.
   int nresponses;               // The first so many of them are what its parents explain.
+  bool smooth;                  // Whether its noise has a scale and a shape to fit.
   std::vector<int> candidates;  // At most kMostBlocks other nodes.
   BlockSet required;
   std::vector<int> targeted;  // The rows in which its usual mechanism does not hold.

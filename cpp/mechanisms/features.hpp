@@ -9,9 +9,19 @@ namespace knockdag {
 // A matrix with one line for each feature, and the rows of the screen along it.
 struct Features {
   const float* values;
-  std::size_t nrows;
+  std::size_t nlines, nrows;
 
   const float* operator[](std::size_t feature) const { return values + feature * nrows; }
 };
+
+// The features of one node.
+struct Block {
+  int first, width;
+};
+
+double dot(const float* a, const float* b, std::size_t size);
+
+// So many idle terms gain more with a probability below exp(-penalty) (Laurent and Massart, 2000).
+double chance_gain(double df, double penalty);
 
 }  // namespace knockdag

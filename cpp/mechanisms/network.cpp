@@ -136,17 +136,16 @@ KNOCKDAG_VECTORISED void backward(const float* __restrict x, std::size_t ninputs
 
 }  // namespace
 
-void train_network(Features features, const std::vector<int>& inputs, const float* response,
-                   const std::vector<int>& rows, const Training& training, float* weights,
-                   const Context& context) {
-  const std::size_t ninputs = inputs.size(), size = (ninputs + kOtherLines) * kUnits;
+void train_network(Features inputs, const float* response, const std::vector<int>& rows,
+                   const Training& training, float* weights, const Context& context) {
+  const std::size_t ninputs = inputs.nlines, size = (ninputs + kOtherLines) * kUnits;
   const std::size_t stride = (ninputs + 1) * kBatch;
   const std::size_t nbatches =
       std::min<std::size_t>((rows.size() + kBatch - 1) / kBatch, training.steps);
   if (nbatches == 0) return;
   std::vector<float> batches(nbatches * stride);
   for (std::size_t line = 0; line <= ninputs; ++line) {
-    const float* values = line < ninputs ? features[inputs[line]] : response;
+    const float* values = line < ninputs ? inputs[line] : response;
     for (std::size_t at = 0, row = 0; at < nbatches * kBatch; ++at) {
       batches[at / kBatch * stride + line * kBatch + at % kBatch] = values[rows[row]];
       if (++row == rows.size()) row = 0;
@@ -168,17 +167,17 @@ void train_network(Features features, const std::vector<int>& inputs, const floa
   }
 }
 
-void run_network(Features features, const std::vector<int>& inputs, const float* weights,
-                 float* centre, float* precision, const Context& context) {
-  std::vector<float> x(inputs.size() * kBatch);
+void run_network(Features inputs, const float* weights, float* centre, float* precision,
+                 const Context& context) {
+  std::vector<float> x(inputs.nlines * kBatch);
   Pass pass;
-  for (std::size_t first = 0; first < features.nrows; first += kBatch) {
+  for (std::size_t first = 0; first < inputs.nrows; first += kBatch) {
     if (first % (256 * kBatch) == 0) context.poll();
-    const std::size_t count = std::min(kBatch, features.nrows - first);
-    for (std::size_t line = 0; line < inputs.size(); ++line) {
-      std::copy_n(features[inputs[line]] + first, count, x.data() + line * kBatch);
+    const std::size_t count = std::min(kBatch, inputs.nrows - first);
+    for (std::size_t line = 0; line < inputs.nlines; ++line) {
+      std::copy_n(inputs[line] + first, count, x.data() + line * kBatch);
     }
-    forward(x.data(), inputs.size(), weights, pass);
+    forward(x.data(), inputs.nlines, weights, pass);
     std::copy_n(pass.centre.begin(), count, centre + first);
     std::copy_n(pass.precision.begin(), count, precision + first);
   }

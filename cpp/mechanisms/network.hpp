@@ -22,12 +22,11 @@ struct Training {
 };
 
 // Improves `weights` on batches of `rows`, which must come in a shuffled order.
-void train_network(Features features, const std::vector<int>& inputs, const float* response,
-                   const std::vector<int>& rows, const Training& training, float* weights,
-                   const Context& context);
+void train_network(Features inputs, const float* response, const std::vector<int>& rows,
+                   const Training& training, float* weights, const Context& context);
 
 // Writes the centre and the precision (one over the scale) in every row.
-void run_network(Features features, const std::vector<int>& inputs, const float* weights,
-                 float* centre, float* precision, const Context& context);
+void run_network(Features inputs, const float* weights, float* centre, float* precision,
+                 const Context& context);
 
 }  // namespace knockdag

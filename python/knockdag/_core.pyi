@@ -249,12 +249,10 @@ def slab_log_bayes(
 def logit_likelihood(
     places: ArrayLike, counts: ArrayLike, weights: ArrayLike
 ) -> tuple[float, NDArray[np.float32], NDArray[np.float64]]: ...
-def run_network(
-    features: ArrayLike, inputs: ArrayLike, weights: ArrayLike
-) -> NDArray[np.float32]: ...
+def run_network(features: ArrayLike, weights: ArrayLike) -> NDArray[np.float32]: ...
 def search_block_order(
     features: ArrayLike,
-    nodes: Sequence[tuple[int, int, int, ArrayLike, ArrayLike, ArrayLike]],
+    nodes: Sequence[tuple[int, int, int, bool, ArrayLike, ArrayLike, ArrayLike]],
     precedence: ArrayLike,
     start: ArrayLike,
     penalty: float,
@@ -263,7 +261,6 @@ def search_block_order(
 ) -> tuple[NDArray[np.int32], NDArray[np.uint64]]: ...
 def train_network(
     features: ArrayLike,
-    inputs: ArrayLike,
     response: ArrayLike,
     rows: ArrayLike,
     start: ArrayLike,

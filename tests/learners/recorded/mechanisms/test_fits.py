@@ -12,7 +12,6 @@ from knockdag.learners.recorded.mechanisms import categorical, count, smooth
 from knockdag.learners.recorded.mechanisms.choice import fair_share
 from knockdag.learners.recorded.mechanisms.family import chance_gain
 from knockdag.learners.recorded.mechanisms.graded import with_grades
-from knockdag.learners.recorded.mechanisms.instruments import instruments
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 
@@ -83,16 +82,34 @@ def test_a_count_reaches_the_greatest_likelihood():
     assert fit.mechanism.shape == pytest.approx(best.x, rel=0.02)
 
 
-@pytest.mark.parametrize("causal", [True, False])
-def test_a_parents_parent_tells_a_cause_from_a_hidden_one(causal):
-    rng = np.random.default_rng(0)
-    above, hidden, noise = rng.normal(size=(3, 3000))
-    source = np.tanh(above) + hidden
-    values = np.column_stack([above, source, (source if causal else hidden) + noise])
-    sample, (first, second, node) = observed(values, [False] * 3)
-    graph = {first: (), second: (first,), node: (second,) if causal else (first, second)}
-    (found,) = instruments(sample, node, graph, [second], 0.2)
-    assert found.log_bayes * (1 if causal else -1) > 3
+def searched_order(sample, smooth_nodes):
+    count, no_arcs = sample.nnodes, [False] * (sample.nnodes - 1)
+    others = (np.delete(np.arange(count), n) for n in range(count))
+    nodes = [(4 * n, 4, 1, smooth_nodes, own, no_arcs, []) for n, own in enumerate(others)]
+    precedence = np.zeros(count**2)
+    found = _core.search_block_order(sample.features, nodes, precedence, range(count), 4.0, 20, 1)
+    return found[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("shared", "effect"),
+    [
+        (0, lambda a, b, noise: a - b + 2 * np.tanh(a) * np.tanh(b) + 0.3 * noise),
+        (0.8, lambda a, b, noise: a + b + 0.3 * np.exp(0.5 * a + 0.5 * b) * noise),
+        (0.8, lambda a, b, noise: a + b + np.sign(noise) * np.abs(noise) ** 0.3),
+    ],
+    ids=["interaction", "scale", "shape"],
+)
+def test_an_effect_comes_last_where_only_its_full_likelihood_shows_it(shared, effect):
+    last = {True: 0, False: 0}
+    for seed in range(6):
+        a, b, noise = np.random.default_rng(seed).normal(size=(3, 3000))
+        b = shared * a + np.sqrt(1 - shared**2) * b
+        values = np.column_stack([a, b, effect(a, b, noise)])
+        sample, node = observed(values, [False] * 3)
+        for smooth_nodes in last:
+            last[smooth_nodes] += searched_order(sample, smooth_nodes)[-1] == node[2]
+    assert last[False] < last[True] == 6
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -105,16 +122,18 @@ def test_the_order_search_finds_the_best_of_all_orders(seed):
         left = np.linalg.lstsq(design, sample.block(node)[0], rcond=None)[1][0]
         return -750 * np.log(left) - len(parents) * chance_gain(4, 4.0)
 
-    def total(order):
-        subsets = (
-            [s for k in range(place + 1) for s in itertools.combinations(order[:place], k)]
-            for place in range(4)
-        )
-        return sum(max(score(n, s) for s in sets) for n, sets in zip(order, subsets, strict=True))
+    def corrected(node, earlier):
+        """The best additive score, less the penalty that grows with each parent's gain."""
+        sets = (s for k in range(len(earlier) + 1) for s in itertools.combinations(earlier, k))
+        best, lack_of_fit = set(max(sets, key=lambda s: score(node, s))), 0.016 * 1501
+        gains = [score(node, best) - score(node, best - {n}) + chance_gain(4, 4.0) for n in best]
+        return score(node, best) - lack_of_fit / 2 * np.log1p(np.divide(gains, lack_of_fit)).sum()
 
-    nodes = [(4 * n, 4, 1, np.delete(np.arange(4), n), [False] * 3, []) for n in range(4)]
-    order, _ = _core.search_block_order(sample.features, nodes, np.zeros(16), range(4), 4.0, 20, 1)
-    assert total(order.tolist()) == pytest.approx(max(map(total, itertools.permutations(range(4)))))
+    def total(order):
+        return sum(corrected(node, order[:place]) for place, node in enumerate(order))
+
+    best = max(map(total, itertools.permutations(range(4))))
+    assert total(searched_order(sample, False)) == pytest.approx(best)
 
 
 @pytest.mark.parametrize("total", [3, 20, 61, 100])

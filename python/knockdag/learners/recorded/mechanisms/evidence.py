@@ -47,6 +47,7 @@ def weigh(present: Fit, absent: Fit, usual: np.ndarray, trials: Sequence[np.ndar
     gain, change = present.score - absent.score, present.likelihood - absent.likelihood
     nrows = max(int(np.count_nonzero(usual)), 1)
     for_each_row = max(gain, 0) / np.sqrt(nrows * float(change @ change) + 1)
+    trials = trials or [np.empty(0, np.intp)]  # No experiment sets a noise.
     statistics, against = np.full(len(trials), np.nan), np.zeros(len(trials))
     for trial, rows in enumerate(trials):
         seen = change[rows[usual[rows]]].astype(np.float64)

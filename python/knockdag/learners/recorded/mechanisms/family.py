@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from knockdag.learners.recorded.mechanisms.variables import Variable
 
 Parents = tuple[int, ...]
 PENALTY = 4.0  # The log of the prior odds against an arc.
+FARTHEST_NOISE = 5.0  # Scales. A wild residual must not steer the fits that take it as an input.
 BIN_EDGES = np.arange(1, 20) / 20  # Quantiles of the noise, for `shape_gain`.
 _ENOUGH_ROWS = 20_000  # To see which nodes are worth a fit.
 _FEW_ROWS = 2000  # To see the shape of a distribution.
@@ -40,7 +41,7 @@ class Fit:
 
     def errors(self, sample: Sample, node: int) -> np.ndarray:
         """A quantity less its fitted mean, in every row."""
-        return sample.codes[node] - self.mechanism.mean(sample.codes[list(self.parents)])
+        return sample.codes[node] - self.mechanism.mean(sample.values(self.parents))
 
 
 class Family(Protocol):
@@ -60,6 +61,14 @@ class Family(Protocol):
 
     def noise_gain(self, sample: Sample, node: int, fit: Fit) -> np.ndarray:
         """What each row's likelihood would gain if the shape of the noise were fitted too."""
+
+
+@runtime_checkable
+class WithNoise(Protocol):
+    """A mechanism whose noise can be told from its value."""
+
+    def noise(self, parents: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The residuals of these codes, over their scale."""
 
 
 def worth(fit: Fit) -> float:
@@ -122,15 +131,19 @@ def shape_gain(sample: Sample, node: int, errors: np.ndarray, edges: np.ndarray)
     for edge in edges.tolist():  # Several times as fast as a binary search for each row.
         bins += errors > edge
     counts = np.bincount(bins[usual], minlength=len(edges) + 1)
-    # Tied values stay in one bin only for as long as the node has no parents.
-    ties = np.unique(sample.codes[node, usual][:_FEW_ROWS], return_counts=True)[1]
-    if not len(ties) or ties.max() * len(counts) > ties.sum():
+    if has_ties(sample, node):
         return np.zeros(sample.nrows)
     return usual * np.log(counts.clip(1) / counts.mean())[bins]
 
 
+def has_ties(sample: Sample, node: int) -> bool:
+    """Whether one value fills a bin. It stays there only for as long as the node has no parents."""
+    ties = np.unique(sample.codes[node, sample.usual(node)][:_FEW_ROWS], return_counts=True)[1]
+    return not len(ties) or bool(ties.max() * (len(BIN_EDGES) + 1) > ties.sum())
+
+
 def plain_features(variables: Sequence[Variable], codes: np.ndarray) -> np.ndarray:
-    """The lines that `Sample.plain_lines` picks, for new values."""
+    """The lines that `Sample.plain` picks, for new values."""
     blocks = (v.features(line)[: v.nplain] for v, line in zip(variables, codes, strict=True))
     return np.vstack([np.empty((0, codes.shape[1]), np.float32), *blocks])
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from knockdag.learners.priors import among
 from knockdag.learners.recorded.mechanisms import categorical, count, linear, smooth
-from knockdag.learners.recorded.mechanisms.arc_shares import arc_probabilities
 from knockdag.learners.recorded.mechanisms.family import PENALTY, Family, Fit
 from knockdag.learners.recorded.mechanisms.graded import with_grades
-from knockdag.learners.recorded.mechanisms.instruments import joint_log_bayes, value_against_noise
 from knockdag.learners.recorded.mechanisms.model import Model
+from knockdag.learners.recorded.mechanisms.moves import climb
 from knockdag.learners.recorded.mechanisms.order import changes, starting_order
+from knockdag.learners.recorded.mechanisms.pairs import pair_probabilities, weighed_pairs
 from knockdag.learners.recorded.mechanisms.parents import Choice
 from knockdag.learners.recorded.mechanisms.runs import (
     are_curved_within_regimes,
@@ -34,6 +34,7 @@ FAMILIES: dict[str, Family] = {
 }
 _REFERENCE_ROWS = 2000
 _AMPLE = 17.0  # Three times the gain at which a pair is as likely an arc as not.
+_LIKELY = 0.7  # The chance of hidden causes, from which their pairs are named.
 _STAND_IN = 0.3  # The chance from which a parent is left out, to find the run effects.
 
 
@@ -55,6 +56,7 @@ class MechanismGraph:
     powered: np.ndarray  # For each node: whether a parent of the usual strength would have shown.
     # The pairs whose target is upstream of the source, and yet changed when the source was set.
     backward: np.ndarray
+    confounded: np.ndarray  # The pairs that share a hidden cause.
     model: Model
     converged: bool
 
@@ -92,7 +94,9 @@ def fit_graph(
         causes = count.caused_by_categories(sample, counts, moved) & ~known
         forbidden |= causes
         sample = count.with_log_rates(sample, counts & ~forbidden.all(axis=1), causes)
-    start = starting_order(sample, moved, known, forbidden, threads)
+    start = starting_order(
+        sample, [own is smooth for own in chosen], moved, known, forbidden, threads
+    )
     sample = with_grades(sample, start.likely)
     pool = ThreadPoolExecutor(threads)
     try:
@@ -100,18 +104,20 @@ def fit_graph(
         # An experiment on the count has left the category as it was.
         tested = (pair for pair in np.argwhere(causes).tolist() if len(sample.targeted[pair[0]]))
         search.directions |= {(category, node): SETTLED for node, category in tested}
-        search.run()
+        search.begin()
         curves = {n: search.choices[n].fit for n, own in enumerate(chosen) if own is smooth}
         usual_gain = gain_from_offsets(sample, curves)
         if optional and usual_gain and not are_curved_within_regimes(sample, curves):
             return None
+        # Run effects go first, or they would pass for hidden causes and turn arcs.
         if offsets := _run_offsets(search, usual_gain):
             steadied = sample.without(offsets)
             changed = {node for node, own in enumerate(offsets) if own.any()}
-            search.resume(steadied, replace(start, moved=changes(steadied)), changed)
+            search.refit(steadied, replace(start, moved=changes(steadied)), changed)
+        converged = climb(search)
         if simplify:
             _simplify(search)
-        return _summarised(search)
+        return _summarised(search, converged)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for the queue.
 
@@ -138,7 +144,7 @@ def _run_offsets(search: Search, usual_gain: float) -> list[np.ndarray]:
         choice, selector = search.choices[node], search.selector(node)
         stand_ins = {
             n
-            for n in set(choice.fit.parents) - selector.required
+            for n in set(search.graph[node]) - selector.required
             if chances[n, node] > _STAND_IN or choice.evidence[n].gain < usual_gain
         }
         rest = set(choice.fit.parents) - stand_ins
@@ -172,27 +178,30 @@ def _simplify(search: Search) -> None:
                 search.families[node] = linear
 
 
-def _summarised(search: Search) -> MechanismGraph:
+def _summarised(search: Search, converged: bool) -> MechanismGraph:
     sample, choices = search.sample, search.choices
     columns, node_of = sample.columns, np.argsort(sample.columns)
+    numbers = np.append(columns, columns + sample.nnodes)
+    reference = np.zeros((2 * sample.nnodes, min(sample.nrows, _REFERENCE_ROWS)), np.float32)
+    reference[columns] = sample.codes[:, :_REFERENCE_ROWS]
+    for node, (_, codes) in sample.noises.items():
+        reference[numbers[sample.noise_of(node)]] = codes[:_REFERENCE_ROWS]
     model = Model(
         tuple(sample.variables[node] for node in node_of),
-        tuple(tuple(columns[list(search.graph[node])].tolist()) for node in node_of),
+        tuple(tuple(numbers[list(choices[node].fit.parents)].tolist()) for node in node_of),
         tuple(choices[node].fit.mechanism for node in node_of),
-        sample.codes[node_of, :_REFERENCE_ROWS],
+        reference,
         node_of,
     )
-    pairs = [
-        (source, target)
-        for target, choice in enumerate(choices)
-        for source in sorted(choice.evidence)
-        if target not in search.graph[source]
-    ]
-    evidence = [choices[target].evidence[source] for source, target in pairs]
+    weighed = weighed_pairs(search)
+    pairs, evidence = list(weighed), list(weighed.values())
     source, target = np.array(pairs, np.intp).reshape(-1, 2).T
     _, association, statistic, _ = np.array(evidence).reshape(-1, 4).T
     chosen = np.array([i in search.graph[j] for i, j in pairs], bool)
-    probability = _probabilities(search, pairs)
+    probability, hidden = pair_probabilities(search, weighed)
+    run_effects = _run_effects(search)
+    probability *= [1 - run_effects.get(pair, 0) for pair in pairs]
+    confounded = [(n, node) for node in range(sample.nnodes) for n in search.confounded(node)]
     # A pair that was left out is no likelier an arc than not, with both directions together.
     twice = among(target, source, np.column_stack([source, target]))
     probability = np.where(chosen, probability, probability.clip(max=np.where(twice, 0.25, 0.5)))
@@ -202,7 +211,7 @@ def _summarised(search: Search) -> MechanismGraph:
     quantity = np.array([not variable.categorical for variable in sample.variables])
     sloped = chosen & quantity[source] & quantity[target]
     for node in np.unique(target[sloped]):
-        stderr[chosen & (target == node)] = _slope_errors(search, node)
+        stderr[chosen & (target == node)] = _slope_errors(search, node)[: len(search.graph[node])]
     for place in np.flatnonzero(sloped):
         slopes = model.slopes(columns[source[place]], columns[target[place]])
         effect[place] = slopes.mean()
@@ -222,40 +231,10 @@ def _summarised(search: Search) -> MechanismGraph:
         tuple(name_of[search.families[node]] for node in node_of),
         _powered(search, [each.gain for each in evidence], target, chosen)[node_of],
         columns[search.backward()],
+        columns[np.array(confounded if hidden > _LIKELY else [], np.intp).reshape(-1, 2)],
         model,
-        search.converged,
+        converged,
     )
-
-
-def _probabilities(search: Search, pairs: list[tuple[int, int]]) -> np.ndarray:
-    """Of an arc one way or the other, from the gains, the experiments and the checks."""
-    place, nodes = {pair: k for k, pair in enumerate(pairs)}, range(search.sample.nnodes)
-    evidence = [search.choices[target].evidence[source] for source, target in pairs]
-    checked = list(enumerate(search.each(search.instruments, nodes)))
-    unsettled = [(source, node) for node in nodes for source in search.doubted(node)]
-    leads = search.each(lambda arc: _value_against_noise(search, *arc), unsettled)
-    for (source, node), lead in zip(unsettled, leads, strict=True):
-        own = (each.log_bayes for each in checked[node][1] if each.source == source)
-        old = evidence[at := place[source, node]]
-        evidence[at] = old._replace(experiment=old.experiment + joint_log_bayes([lead, *own]))
-    targeted = np.array([len(rows) for rows in search.sample.targeted]) / search.sample.nrows
-    probability, share = arc_probabilities(pairs, evidence, targeted), np.ones(len(pairs))
-    for node, found in checked:
-        for each in found:
-            if each.cancels:
-                at, doubt = place[each.parent, node], 1 - probability[place[each.source, node]]
-                share[at] = min(share[at], 1 - each.cancels * doubt)
-    for arc, chance in _run_effects(search).items():
-        share[place[arc]] *= 1 - chance
-    return probability * share
-
-
-def _value_against_noise(search: Search, source: int, node: int) -> float:
-    """A root is all noise, and that of a category or a count cannot be taken apart from it."""
-    if not search.graph[source] or search.families[source] not in (linear, smooth):
-        return 0.0
-    fit, source_fit = search.choices[node].fit, search.choices[source].fit
-    return value_against_noise(search.sample, node, search.families[node], fit, source, source_fit)
 
 
 def _slope_errors(search: Search, node: int) -> np.ndarray:
@@ -263,7 +242,7 @@ def _slope_errors(search: Search, node: int) -> np.ndarray:
     sample, fit = search.sample, search.choices[node].fit
     rows = np.flatnonzero(sample.usual(node))
     part, parents = rows[: 2 * _REFERENCE_ROWS], list(fit.parents)
-    errors = sample.codes[node, part] - fit.mechanism.mean(sample.codes[parents][:, part])
+    errors = sample.codes[node, part] - fit.mechanism.mean(sample.values(parents)[:, part])
     width = slice(1) if search.families[node] is linear else slice(None)
     blocks = [sample.block(parent)[width, part].astype(float) for parent in parents]
     found = []
@@ -273,7 +252,7 @@ def _slope_errors(search: Search, node: int) -> np.ndarray:
         own = blocks[place][0] - np.linalg.solve(scatter, others @ blocks[place][0]) @ others
         variance = np.square(own * errors).mean() / (np.square(own).mean() ** 2 + 1e-20) / len(rows)
         found.append(
-            np.sqrt(variance) * sample.variables[node].scale / sample.variables[parent].scale
+            np.sqrt(variance) * sample.variables[node].scale / sample.variable(parent).scale
         )
     return np.array(found)
 

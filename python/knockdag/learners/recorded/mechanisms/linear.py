@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from knockdag.learners.recorded.mechanisms.family import (
     BIN_EDGES,
+    FARTHEST_NOISE,
     Fit,
     Parents,
     on_likely_parents,
@@ -33,6 +34,10 @@ class Line:
     def draw(self, parents: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.mean(parents) + rng.choice(self.errors, parents.shape[1])
 
+    def noise(self, parents: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        scores = (codes - self.mean(parents)) / max(float(self.errors.std()), 1e-3)
+        return scores.clip(-FARTHEST_NOISE, FARTHEST_NOISE)
+
 
 promise = residual_gains
 
@@ -45,7 +50,7 @@ def refit(
     sample: Sample, node: int, parents: Parents, near: Fit | None = None, thorough: bool = False
 ) -> Fit:
     usual = sample.usual(node)
-    design = np.vstack([sample.features[sample.plain_lines(parents)], np.ones(sample.nrows)])
+    design = np.vstack([sample.plain(parents), np.ones(sample.nrows)])
     design *= usual
     response, nrows = sample.codes[node] * usual, max(int(usual.sum()), 1)
     weights = np.linalg.solve(design @ design.T + 1e-6 * np.eye(len(design)), design @ response)
@@ -54,7 +59,7 @@ def refit(
     errors /= spread
     penalty = len(design) * np.log(nrows) / nrows  # Schwarz's.
     likelihood = usual * -(np.log(2 * np.pi * spread**2) + errors**2 + penalty) / 2
-    inputs = tuple(sample.variables[parent] for parent in parents)
+    inputs = tuple(map(sample.variable, parents))
     line = Line(inputs, weights, quantiles(spread * errors[usual]))
     residuals = errors[None].astype(np.float32)
     return Fit(parents, line, float(likelihood.sum()), likelihood.astype(np.float32), residuals)

@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from knockdag.learners.recorded.mechanisms.family import Mechanism, Parents
+from knockdag.learners.recorded.mechanisms.family import Mechanism, Parents, WithNoise
 from knockdag.learners.recorded.mechanisms.variables import Variable
 
 # From the values that a node's own mechanism drew, and a generator, to those that it takes.
@@ -20,12 +20,15 @@ _STEP = 0.25  # Standard deviations to either side, over which a slope is taken.
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Nodes are the columns of the data, and values are in its units."""
+    """Nodes are the columns of the data, and values are in its units.
+
+    The `parents` past the last node are the nodes' noises, which stand for hidden causes.
+    """
 
     variables: tuple[Variable, ...]
     parents: tuple[Parents, ...]
     mechanisms: tuple[Mechanism, ...]
-    reference: np.ndarray  # The codes of some of the rows, with a line for each node.
+    reference: np.ndarray  # The codes of some of the rows, with a line for each node and noise.
     seeds: np.ndarray  # Of each node's noise, so that the order of the columns does not matter.
 
     def levels(self, node: int) -> np.ndarray:
@@ -33,11 +36,16 @@ class Model:
         return np.sort(self.variables[node].levels)
 
     def sample(self, nsamples: int, settings: Mapping[int, Setting], seed: int) -> np.ndarray:
-        codes = np.empty((len(self.variables), nsamples), np.float32)
-        values = np.empty(codes.shape)
-        for node in TopologicalSorter(dict(enumerate(self.parents))).static_order():
+        nnodes, taken = len(self.variables), set(itertools.chain(*self.parents))
+        codes, values = np.empty((2 * nnodes, nsamples), np.float32), np.empty((nnodes, nsamples))
+        earlier = {node: [n % nnodes for n in own] for node, own in enumerate(self.parents)}
+        for node in TopologicalSorter(earlier).static_order():
             variable, rng = self.variables[node], np.random.default_rng([seed, self.seeds[node]])
-            drawn = self.mechanisms[node].draw(codes[list(self.parents[node])], rng)
+            mechanism, parents = self.mechanisms[node], codes[list(self.parents[node])]
+            drawn = mechanism.draw(parents, rng)
+            if nnodes + node in taken:  # The hidden cause goes on, whatever the node is set to.
+                assert isinstance(mechanism, WithNoise)
+                codes[nnodes + node] = mechanism.noise(parents, drawn)
             values[node] = variable.decode(drawn)
             if node in settings:
                 values[node] = settings[node](values[node], rng)

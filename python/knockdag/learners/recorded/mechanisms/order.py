@@ -1,14 +1,15 @@
-"""Candidate parents and a first causal order, from additive regressions and the experiments."""
+"""Candidate parents and a first causal order, from quick regressions and the experiments."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import xlogy
 
 from knockdag import _core
-from knockdag.learners.recorded.mechanisms.family import PENALTY, Parents, chance_gain
+from knockdag.learners.recorded.mechanisms.family import PENALTY, Parents, chance_gain, has_ties
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _MOST_CANDIDATES, _FEWEST_CANDIDATES = 40, 12
@@ -25,7 +26,12 @@ class Start:
 
 
 def starting_order(
-    sample: Sample, moved: np.ndarray, known: np.ndarray, forbidden: np.ndarray, threads: int
+    sample: Sample,
+    smooth: Sequence[bool],
+    moved: np.ndarray,
+    known: np.ndarray,
+    forbidden: np.ndarray,
+    threads: int,
 ) -> Start:
     """`known` and `forbidden` are matrices of arcs, with the sources along the rows."""
     candidates = _candidates(sample, known, forbidden)
@@ -33,8 +39,16 @@ def starting_order(
     sizes = np.array([max(len(rows), 1) for rows in sample.targeted])
     precedence = moved * (sample.nrows / sizes)[:, None] + _CERTAIN * known
     nodes = [
-        (sample.starts[node], v.width, v.nplain, own, known[own, node], sample.excluded[node])
-        for node, (v, own) in enumerate(zip(sample.variables, candidates, strict=True))
+        (
+            sample.starts[node],
+            variable.width,
+            variable.nplain,
+            smooth[node] and not has_ties(sample, node),
+            own,
+            known[own, node],
+            sample.excluded[node],
+        )
+        for node, (variable, own) in enumerate(zip(sample.variables, candidates, strict=True))
     ]
     ahead = (precedence > precedence.T).sum(axis=0) - (precedence > precedence.T).sum(axis=1)
     order, chosen = _core.search_block_order(

@@ -13,6 +13,7 @@ from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _MOST_ROUNDS = 4
 _MOST_NEWCOMERS = 4  # Tried in one round, on the strength of the residuals.
+_NOISE_DISCOUNT = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +80,18 @@ class Selector:
             return Choice(fit, evidence)
         return self.improve(Choice(fit, evidence), allowed)
 
+    def renew(self, choice: Choice) -> Choice:
+        """After the values of the node or of its inputs have changed."""
+        fit = self.refit(choice.fit, set(choice.fit.parents), thorough=True)
+        return self.improve(Choice(fit, choice.evidence), fit.parents)
+
     def refit(self, near: Fit, parents: set[int], thorough: bool = False) -> Fit:
         return self.family.refit(self.sample, self.node, tuple(sorted(parents)), near, thorough)
 
     def weigh(self, present: Fit, absent: Fit, source: int) -> Evidence:
-        routes = [source, *(other for other in absent.parents if source in self.graph[other])]
-        trials = [self.sample.targeted[other] for other in routes]
+        nodes = [n for n in absent.parents if n < self.sample.nnodes]
+        routes = [source, *(other for other in nodes if source in self.graph[other])]
+        trials = [self.sample.targeted[n] for n in routes if n < self.sample.nnodes]
         return weigh(present, absent, self.sample.usual(self.node), trials)
 
     def _prune(self, fit: Fit, evidence: dict[int, Evidence]) -> tuple[Fit, set[int]]:
@@ -109,10 +116,14 @@ class Selector:
             evidence.update({other: self.weigh(fits[other], same, other) for other in others})
             others = [n for n in others if evidence[n].clear or evidence[n].odds() > 0]
             if others:
-                best = max(others, key=lambda other: evidence[other].gain)
+                best = max(others, key=lambda other: self._merit(other, evidence[other]))
                 others.remove(best)
                 fit = self.refit(fits[best], parents | {best}, thorough=True)
         return fit
+
+    def _merit(self, number: int, seen: Evidence) -> float:
+        """An arc is likelier than a hidden cause that fits about as well."""
+        return seen.gain * (1 if number < self.sample.nnodes else _NOISE_DISCOUNT)
 
     def _promising(self, fit: Fit, others: list[int]) -> list[int]:
         promise = (

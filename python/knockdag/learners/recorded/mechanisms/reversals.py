@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -13,19 +12,11 @@ from knockdag.learners.recorded.mechanisms.family import PENALTY, Parents, chanc
 from knockdag.learners.recorded.mechanisms.parents import Choice
 from knockdag.learners.recorded.mechanisms.paths import reached
 from knockdag.learners.recorded.mechanisms.sample import Sample
-
-if TYPE_CHECKING:
-    from knockdag.learners.recorded.mechanisms.search import Search
+from knockdag.learners.recorded.mechanisms.search import Direction, Search
 
 _MISSHAPEN = 0.05  # Log-likelihood for each row.
-_CANCELLED = 0.2  # The share of a gain that is left, below which the sources look like colliders.
-
-
-class Direction(NamedTuple):
-    """Log odds that an arc points the way it does."""
-
-    odds: float  # Against a graph that differs in directions alone.
-    margin: float  # Between this graph and the one that was tried, colliders and all.
+_DECISIVE = 5.0  # Log odds from the rows that set an end, which overrule the fit to the others.
+_PLAIN = 50.0  # A gain that a soft intervention would leave enough of to be seen.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +26,16 @@ class Reversal:
     present: Direction
 
 
+def are_hard(search: Search) -> bool:
+    """Whether the targets have stopped following their strongest parents."""
+    sample, follows = search.sample, []
+    for node, choice in enumerate(search.choices):
+        gains = {n: choice.evidence[n].gain for n in search.graph[node]}
+        if max(gains.values(), default=0) * len(sample.targeted[node]) > _PLAIN * sample.nrows:
+            follows.append(_dependence(sample, node, max(gains, key=gains.__getitem__)) > PENALTY)
+    return 4 * sum(follows) + 2 <= len(follows)
+
+
 def turnable(search: Search, node: int) -> list[Parents]:
     """Sets of parents that may be children, with which none of the others comes after one.
 
@@ -42,17 +43,22 @@ def turnable(search: Search, node: int) -> list[Parents]:
     look like colliders: a node that follows several children gains nothing by passing one.
     """
     graph, doubted, evidence = search.graph, search.doubted(node), search.choices[node].evidence
-    above = {parent: reached(graph, [parent]) for parent in graph[node] if doubted}
-    sets = []
+    above = {parent: reached(search.upstream, [parent]) for parent in search.upstream[node]}
+    # What passes for a hidden cause may be the node's own effect, which its experiment shows.
+    shared = set(search.confounded(node)) - set(graph[node])
+    sets = [{n} for n in sorted(shared) if len(search.sample.targeted[node])]
     for source in doubted:
-        weaker = (n for n in above if evidence[n].gain < evidence[source].gain / 4)
+        weaker = (n for n in graph[node] if evidence[n].gain < evidence[source].gain / 4)
         sets.append({source, *(n for n in weaker if source in above[n])})
     if len(doubted) > 1:
-        cancelling = (each for each in search.instruments(node) if each.left < _CANCELLED)
-        colliders = {source for each in cancelling for source in each.colliders}
+        colliders = search.checks(node).colliders.intersection(doubted)
         colliders |= {n for n in doubted if colliders & above[n]}
         sets += [colliders] * (len(colliders) > 1 and colliders not in sets)
-        if len(doubted) == len(above) and set(doubted) not in sets and _is_misshapen(search, node):
+        if (
+            len(doubted) == len(graph[node])
+            and set(doubted) not in sets
+            and _is_misshapen(search, node)
+        ):
             sets.append(set(doubted))
     return [
         tuple(sorted(sources))
@@ -71,19 +77,19 @@ def _is_misshapen(search: Search, node: int) -> bool:
     return bool(linear.noise_gain(search.sample, node, alone).mean() > _MISSHAPEN)
 
 
-def reversal(search: Search, sources: Parents, target: int) -> Reversal:
+def reversal(search: Search, sources: Parents, target: int, hard: bool) -> Reversal:
     """The nodes may take each other's parents as well, as an equivalent graph would."""
     sample, graph, ends = search.sample, search.graph, (*sources, target)
     shared = {parent for node in ends for parent in graph[node]}
-    above = {n for n in shared if not reached(graph, [n]).intersection(sources)}
+    above = {n for n in shared if not reached(search.upstream, [n]).intersection(sources)}
     kept, turned, options = [search.longer_fit(node) for node in ends], [], []
     for node in ends:
         selector, old = search.selector(node), search.choices[node]
-        others = set(sources) if node == target else {target}
-        own = set(old.fit.parents) ^ others
+        gone = {*sources, *map(sample.noise_of, sources)}
+        own = set(old.fit.parents) - gone if node == target else {*old.fit.parents, target}
         wanted = above if node == target else own | above.intersection(graph[target])
         options.append(tuple(n for n in search.start.candidates[node] if n in wanted))
-        sets = {frozenset(options[-1])}
+        sets = {frozenset(options[-1]) | {n for n in own if n >= sample.nnodes}}
         if not old.fit.slack:  # A table pays dearly for a parent that it does not need.
             sets.add(frozenset(own))
         fits = [selector.refit(old.fit, set(s), thorough=True) for s in sorted(sets, key=len)]
@@ -92,6 +98,7 @@ def reversal(search: Search, sources: Parents, target: int) -> Reversal:
     slack = 2 * sum(fit.slack for fit in kept)
     # Under a soft intervention a node still follows its parent, which its own fit leaves out.
     soft = sum(_dependence(sample, n, target) - _dependence(sample, target, n) for n in sources)
+    soft *= not hard
 
     def compared() -> tuple[float, np.ndarray]:
         gain, change = soft, np.zeros(sample.nrows)
@@ -102,15 +109,19 @@ def reversal(search: Search, sources: Parents, target: int) -> Reversal:
             change += new.fit.likelihood - old.likelihood + shape
         return gain, change
 
-    at_stake = sum(search.choices[target].evidence[source].gain for source in sources)
+    old = search.choices[target]
+    at_stake = sum(old.evidence[n].gain for n in old.fit.parents if sample.owner(n) in sources)
+    usual = np.all([sample.usual(node) for node in ends], axis=0)
     gain, change = compared()
-    if hopeful := gain > -(2 * slack + PENALTY * len(shared) + at_stake / 20):
+    hopeful = gain > -(2 * slack + PENALTY * len(shared) + at_stake / 20)
+    if hopeful := hopeful or _odds(change[~usual], soft, 1.0) > _DECISIVE:
         jobs = zip(ends, turned, options, strict=True)
         turned = [search.selector(node).improve(new, allowed) for node, new, allowed in jobs]
         gain, change = compared()
-    usual = np.all([sample.usual(node) for node in ends], axis=0)
     odds = _odds(-change[~usual], -soft, 1.0)
-    if slack:  # Lines and tables fit alike in both directions, where nothing was set.
+    if slack and abs(odds) > _DECISIVE:  # A network's lack of fit can outweigh so few rows.
+        gain = -np.sign(odds) * max(abs(gain), slack + 2)
+    elif slack:  # Lines and tables fit alike in both directions, where nothing was set.
         odds += _odds(-change[usual], 0.0, 2 * slack)
     # Only their scores are exact enough to weigh a collider.
     present = Direction(odds, np.inf if slack else abs(gain))
@@ -128,7 +139,7 @@ def _dependence(sample: Sample, node: int, other: int) -> float:
     """What `other` tells of `node` beyond chance, in the rows in which `node` is targeted."""
     rows = sample.targeted[node]
     own, given = (
-        sample.features[np.ix_(sample.plain_lines([node]), rows)],
+        sample.plain([node])[:, rows],
         sample.block(other)[:, rows],
     )
     if len(rows) < 4 * (len(own) + len(given)):

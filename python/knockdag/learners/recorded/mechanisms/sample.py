@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from knockdag.learners.recorded.mechanisms.variables import Variable
+from knockdag.learners.recorded.mechanisms.variables import Noise, Variable
+
+_FEW_ROWS = 2000  # To see where a noise bends.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class Sample:
     patched: bool  # Whether a node that has values lacks some, and is coded as 0 there.
     log_rates: Mapping[int, np.ndarray] = field(default_factory=dict)  # Behind the counts.
     grades: Mapping[int, np.ndarray] = field(default_factory=dict)  # A score for each category.
+    noises: Mapping[int, tuple[Noise, np.ndarray]] = field(default_factory=dict)  # With codes.
 
     @classmethod
     def of(
@@ -97,24 +100,33 @@ class Sample:
             features[self.starts[node] : self.starts[node + 1]] = block - block.mean(1)[:, None]
         return replace(self, codes=codes, features=features)
 
-    def part(self, nodes: Sequence[int], quantity: np.ndarray) -> Sample:
-        """These nodes, numbered anew, and after them one more quantity that nothing targets."""
-        added, place = Variable.of(quantity, False), {node: k for k, node in enumerate(nodes)}
-        codes, none = added.code(quantity), np.empty(0, np.intp)
-        blocks = [*map(self.block, nodes), added.features(codes)]
-        return replace(
-            self,
-            columns=np.append(self.columns[nodes], -1),
-            variables=(*(self.variables[node] for node in nodes), added),
-            codes=np.vstack([self.codes[nodes], codes]),
-            features=np.vstack(blocks),
-            starts=np.cumsum([0, *map(len, blocks)]),
-            targets=tuple(frozenset(place[n] for n in own if n in place) for own in self.targets),
-            targeted=(*(self.targeted[node] for node in nodes), none),
-            excluded=(*(self.excluded[node] for node in nodes), none),
-            log_rates={place[n]: self.log_rates[n] for n in nodes if n in self.log_rates},
-            grades={place[n]: self.grades[n] for n in nodes if n in self.grades},
-        )
+    def with_noises(self, noises: Mapping[int, np.ndarray]) -> Sample:
+        """The sample with these nodes' residuals, which other nodes may then take as inputs."""
+        found = dict(self.noises)
+        for node, residuals in noises.items():
+            codes = np.where(self.usual(node), residuals, np.nan).astype(np.float32)
+            found[node] = Noise.of(residuals[self.usual(node)][:_FEW_ROWS], False), codes
+        return replace(self, noises=found)
+
+    def noise_of(self, node: int) -> int:
+        """Inputs are numbered with the nodes first, and then their noises."""
+        return self.nnodes + node
+
+    def owner(self, number: int) -> int:
+        """The node whose value or noise an input is."""
+        return number % self.nnodes
+
+    def variable(self, number: int) -> Variable:
+        if number < self.nnodes:
+            return self.variables[number]
+        return self.noises[number - self.nnodes][0]
+
+    def values(self, inputs: Sequence[int]) -> np.ndarray:
+        """A line of codes for each input."""
+        lines = [
+            self.codes[n] if n < self.nnodes else self.noises[n - self.nnodes][1] for n in inputs
+        ]
+        return np.array(lines, np.float32).reshape(len(lines), self.nrows)
 
     def usual(self, node: int) -> np.ndarray:
         """A mask of the rows in which the node follows its own mechanism."""
@@ -122,13 +134,16 @@ class Sample:
         mask[self.excluded[node]] = False
         return mask
 
-    def block(self, node: int) -> np.ndarray:
-        return self.features[self.starts[node] : self.starts[node + 1]]
+    def block(self, number: int) -> np.ndarray:
+        if number < self.nnodes:
+            return self.features[self.starts[number] : self.starts[number + 1]]
+        noise, codes = self.noises[number - self.nnodes]
+        return noise.features(codes)
 
-    def plain_lines(self, nodes: Iterable[int]) -> np.ndarray:
-        """The lines of `features` that hold these nodes' values."""
-        lines = (range(self.starts[n], self.starts[n] + self.variables[n].nplain) for n in nodes)
-        return np.array([line for own in lines for line in own], np.intp)
+    def plain(self, inputs: Iterable[int]) -> np.ndarray:
+        """The features that hold these inputs' values."""
+        blocks = (self.block(n)[: self.variable(n).nplain] for n in inputs)
+        return np.vstack([np.empty((0, self.nrows), np.float32), *blocks])
 
 
 def _counts(variable: Variable, values: np.ndarray) -> np.ndarray:

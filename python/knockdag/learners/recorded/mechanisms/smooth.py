@@ -14,6 +14,7 @@ from scipy.special import betaln, stdtrit
 from knockdag import _core
 from knockdag.learners.recorded.mechanisms.family import (
     BIN_EDGES,
+    FARTHEST_NOISE,
     Fit,
     Parents,
     plain_features,
@@ -58,9 +59,12 @@ class Network:
         centre, precision = self._run(parents)
         return centre + rng.choice(self.errors, len(centre)) / precision
 
+    def noise(self, parents: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        centre, precision = self._run(parents)
+        return ((codes - centre) * precision).clip(-FARTHEST_NOISE, FARTHEST_NOISE)
+
     def _run(self, parents: np.ndarray) -> np.ndarray:
-        features = plain_features(self.inputs, parents)
-        return _core.run_network(features, np.arange(len(features)), self.weights)
+        return _core.run_network(plain_features(self.inputs, parents), self.weights)
 
 
 promise = residual_gains
@@ -92,8 +96,7 @@ def refit(sample: Sample, node: int, parents: Parents, near: Fit, thorough: bool
 
 
 def noise_gain(sample: Sample, node: int, fit: Fit) -> np.ndarray:
-    lines = sample.plain_lines(fit.parents)
-    centre, precision = _core.run_network(sample.features, lines, _weights(fit))
+    centre, precision = _core.run_network(sample.plain(fit.parents), _weights(fit))
     errors = (sample.codes[node] - centre) * precision
     return shape_gain(sample, node, errors, stdtrit(_TAILS, BIN_EDGES))
 
@@ -126,7 +129,7 @@ def _pace(fit: Fit) -> float:
 
 def _owners(sample: Sample, parents: Parents) -> np.ndarray:
     """The parent behind each input."""
-    return np.repeat(np.array(parents, np.intp), [sample.variables[p].nplain for p in parents])
+    return np.repeat(np.array(parents, np.intp), [sample.variable(p).nplain for p in parents])
 
 
 def _random(sample: Sample, parents: Parents, likely: Parents) -> np.ndarray:
@@ -139,14 +142,14 @@ def _random(sample: Sample, parents: Parents, likely: Parents) -> np.ndarray:
 def _leant_on(sample: Sample, node: int, parents: Parents, weights: np.ndarray) -> Parents:
     """The parents whose loss the network feels, if it is given their regression on the rest."""
     rows, owners = np.flatnonzero(sample.usual(node))[:_GLANCE], _owners(sample, parents)
-    inputs = sample.features[np.ix_(sample.plain_lines(parents), rows)]
+    inputs = sample.plain(parents)[:, rows]
     inverse = np.linalg.inv(inputs.astype(float) @ inputs.T + np.eye(len(inputs)))
     own_parts, response = inverse @ inputs / inverse.diagonal()[:, None], sample.codes[node, rows]
 
     def fit_without(parent: int) -> float:
         changed = inputs.copy()
         changed[owners == parent] -= own_parts[owners == parent]
-        centre, precision = _core.run_network(changed, np.arange(len(changed)), weights)
+        centre, precision = _core.run_network(changed, weights)
         return float(_likelihood((response - centre) * precision, precision).sum())
 
     whole = fit_without(-1)
@@ -155,12 +158,12 @@ def _leant_on(sample: Sample, node: int, parents: Parents, weights: np.ndarray) 
 
 def _carried(sample: Sample, old: Parents, new: Parents, weights: np.ndarray) -> np.ndarray:
     """Weights for other inputs: one that goes is replaced by its regression on the rest."""
-    before, after = sample.plain_lines(old), sample.plain_lines(new)
-    stays = (before[:, None] == after).any(axis=1)
+    after, stays = _owners(sample, new), np.isin(_owners(sample, old), new)
     carried = np.vstack([np.zeros((len(after), _UNITS)), weights[-4:]])
-    carried[np.searchsorted(after, before[stays])] = weights[:-4][stays]
+    carried[np.flatnonzero(np.isin(after, old))] = weights[:-4][stays]
     if len(after) and not stays.all():
-        kept, gone = (sample.features[at, :_GLANCE].astype(float) for at in (after, before[~stays]))
+        leaving = [parent for parent in old if parent not in new]
+        kept, gone = (sample.plain(some)[:, :_GLANCE].astype(float) for some in (new, leaving))
         slopes = np.linalg.solve(kept @ kept.T + np.eye(len(kept)), kept @ gone.T)
         carried[:-4] += slopes @ weights[:-4][~stays]
     return carried
@@ -173,10 +176,10 @@ def _trained(
     weights: np.ndarray,
     plan: tuple[int, float],
 ) -> np.ndarray:
-    rows, lines = np.flatnonzero(sample.usual(node)), sample.plain_lines(parents)
+    rows, lines = np.flatnonzero(sample.usual(node)), sample.plain(parents)
     steps, decay = plan[0] if parents else _SHORT[0], _DECAY / max(len(rows), 1)
     return _core.train_network(
-        sample.features, lines, sample.codes[node], rows, weights, steps, plan[1], decay, _TAILS
+        lines, sample.codes[node], rows, weights, steps, plan[1], decay, _TAILS
     ).reshape(-1, _UNITS)
 
 
@@ -188,14 +191,14 @@ def _likelihood(errors: np.ndarray, precision: np.ndarray) -> np.ndarray:
 def _assessed(
     sample: Sample, node: int, parents: Parents, weights: np.ndarray, slack: float
 ) -> Fit:
-    usual, lines = sample.usual(node), sample.plain_lines(parents)
-    centre, precision = _core.run_network(sample.features, lines, weights)
+    usual, lines = sample.usual(node), sample.plain(parents)
+    centre, precision = _core.run_network(lines, weights)
     errors = (sample.codes[node] - centre) * precision
     optimism = _OPTIMISM * len(lines) / max(int(np.count_nonzero(usual)), 1)
     likelihood = usual * (_likelihood(errors, precision) - optimism)
     pull = (_TAILS + 1) * errors / (_TAILS + errors**2)
     residuals = usual * np.array([pull * precision, pull * errors - 1])
-    inputs = tuple(sample.variables[parent] for parent in parents)
+    inputs = tuple(map(sample.variable, parents))
     network = Network(inputs, weights, quantiles(errors[usual]))
     score = float(likelihood.sum(dtype=np.float64))
     overfit = min(_OVERFIT * max(len(lines) - 3, 0), _MOST_OVERFIT)

@@ -27,7 +27,7 @@ def discovery_with_mechanisms(
     table: PairTable,
     others: OtherPairs,
 ) -> Discovery:
-    """A line's lack of fit at those nodes looks like hidden causes, off-targets and programs."""
+    """At those nodes, a line's hidden causes, off-targets and programs may be its lack of fit."""
     taken, hits, pairs = fitted.taken, posterior.off_targets, posterior.pairs
     in_doubt = taken[hits.target] & ~has_siblings(posterior.means.shifts)[hits.source]
     from_program = (pairs.source >= len(taken)) & taken[pairs.target]
@@ -38,6 +38,7 @@ def discovery_with_mechanisms(
     )
     found = discovery_of(screen, test, posterior, table, linear_others)
     names = {node for node, is_taken in zip(found.nodes, taken, strict=True) if is_taken}
+    shared = {frozenset(found.nodes[n] for n in pair) for pair in fitted.graph.confounded.tolist()}
     mostly = 2 * len(names) > len(screen.nodes)
     perturbations = with_histograms(found.perturbations, posterior)
     return replace(
@@ -45,7 +46,7 @@ def discovery_with_mechanisms(
         perturbations=perturbations,
         unmoved=found.unmoved - set(perturbations.target[perturbations.status == "works"]),
         other_pairs=others,
-        confounded=frozenset(pair for pair in found.confounded if not pair & names),
+        confounded=frozenset(pair for pair in found.confounded if not pair & names) | shared,
         notes=(*fitted.notes, *(posterior.means.shifts.notes if mostly else found.notes)),
         model=None if screen.categories else found.model,
         equations=None,

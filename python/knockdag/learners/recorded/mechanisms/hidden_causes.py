@@ -1,0 +1,78 @@
+"""Correlated errors: a node takes the noise of another with which it shares a hidden cause."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from knockdag.learners.recorded.mechanisms.control_functions import Inputs
+from knockdag.learners.recorded.mechanisms.family import PENALTY, Parents, WithNoise, chance_gain
+from knockdag.learners.recorded.mechanisms.parents import Choice
+from knockdag.learners.recorded.mechanisms.sample import Sample
+from knockdag.learners.recorded.mechanisms.search import Search
+
+_LEAST_CORRELATION = 0.1
+_ENOUGH_ROWS = 10_000
+_AS_GOOD = 6.0  # What an input less may cost, in idle inputs' gains.
+
+
+class HiddenCauses:
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._proposed: set[tuple[int, Inputs]] = set()
+        self._behind_noise: dict[int, Parents] = {}  # The inputs of the fit that left each noise.
+
+    def propose(self) -> bool:
+        """Give each node the noises that explain it better. Returns whether any inputs changed."""
+        self.renew_noises()
+        search = self._search
+        if len(search.sample.control) == search.sample.nrows:
+            return False  # Controls alone get their equivalence class.
+        allowed, correlated = search.allowed(), _correlated(search.sample)
+        found = search.each(lambda n: self._explained(n, correlated[n], allowed[n]), correlated)
+        return search.apply_each(dict(zip(correlated, found, strict=True)))
+
+    def renew_noises(self) -> None:
+        """They are what the present fits leave. A category or a count has no noise of its own."""
+        search, noises = self._search, {}
+        sample = search.sample
+        for node, fit in enumerate(choice.fit for choice in search.choices):
+            if fit.parents != self._behind_noise.get(node) and isinstance(fit.mechanism, WithNoise):
+                noises[node] = fit.mechanism.noise(sample.values(fit.parents), sample.codes[node])
+                self._behind_noise[node] = fit.parents
+        search.sample = sample.with_noises(noises)
+        stale = [node for node in range(sample.nnodes) if noises.keys() & search.confounded(node)]
+        found = search.each(lambda node: search.selector(node).renew(search.choices[node]), stale)
+        search.apply_each(dict(zip(stale, found, strict=True)))
+
+    def _explained(self, node: int, correlated: set[int], allowed: Parents) -> Choice:
+        """Broken lines propose the inputs, and the node's own family may turn them down."""
+        search = self._search
+        old, selector = search.choices[node], search.selector(node)
+        # A hidden cause whose effect is even makes no correlation, but it does make a clear gain.
+        others = correlated.union(n for n, seen in old.evidence.items() if seen.clear)
+        best = search.checks(node, others.intersection(allowed) - set(old.fit.parents)).best
+        if best == set(old.fit.parents) or (node, best) in self._proposed:
+            return old
+        self._proposed.add((node, best))
+        # A new noise may stand in for its node's value, which an experiment can tell.
+        owners = set(map(search.sample.owner, best)) - set(search.upstream[node])
+        rivals = (n for n in owners if len(search.sample.targeted[n]))
+        fit = selector.refit(old.fit, {*best, *rivals, *selector.required}, thorough=True)
+        # A value always adds a little to its noise, so it returns only with an experiment's word.
+        gone = {n for n in set(search.graph[node]) - best if not search.shown(n, node)}
+        new = selector.improve(Choice(fit, old.evidence), tuple(sorted(set(allowed) - gone)))
+        # Given its node's parents, a noise fits as well as the value. So it must save an input.
+        saved = max(len(old.fit.parents) - len(new.fit.parents), 0)
+        margin = (PENALTY + old.fit.slack) * (_AS_GOOD * saved - 1)
+        return new if new.fit.score + margin > old.fit.score else old
+
+
+def _correlated(sample: Sample) -> dict[int, set[int]]:
+    """For each node that has a noise, those whose noises go with it."""
+    nodes = np.array(sorted(sample.noises), np.intp)
+    lines = np.array([np.nan_to_num(sample.noises[n][1][:_ENOUGH_ROWS]) for n in nodes], ndmin=2)
+    products = lines @ lines.T
+    squared = products**2 / (np.outer(products.diagonal(), products.diagonal()) + 1e-9)
+    least = max(_LEAST_CORRELATION**2, 2 * chance_gain(1, PENALTY) / max(lines.shape[1], 1))
+    pairs = zip(nodes.tolist(), squared, strict=False)
+    return {node: set(nodes[own > least].tolist()) for node, own in pairs}

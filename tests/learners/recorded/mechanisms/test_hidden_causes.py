@@ -1,0 +1,94 @@
+"""Hidden causes in curved systems: they are no arcs, and true arcs are not taken for them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import knockdag as kd
+from benchmarks.mechanism_systems import simulate
+from knockdag.learners.recorded.mechanisms.control_functions import check_inputs
+from knockdag.learners.recorded.mechanisms.sample import Sample
+
+RUN = {"threads": 1, "progress": False}
+
+
+@pytest.mark.parametrize("causal", [True, False])
+def test_a_parents_noise_tells_a_cause_from_a_hidden_one(causal):
+    rng = np.random.default_rng(0)
+    above, hidden, noise = rng.normal(size=(3, 3000))
+    source = 2 * np.tanh(above) + hidden
+    values = np.column_stack([above, source, np.abs(source if causal else hidden) + noise / 2])
+    sample = Sample.of(values, np.zeros(3000, int), [[]], np.zeros(3, bool))
+    first, second, node = np.argsort(sample.columns).tolist()
+    sample = sample.with_noises({second: hidden[np.argsort(source)][_ranks(sample.codes[second])]})
+    present = [second] if causal else [second, first]
+    graph = {first: (), second: (first,), node: tuple(present)}
+    found = check_inputs(sample, node, present, [sample.noise_of(second)], graph, [])
+    assert found.best == {second if causal else sample.noise_of(second)}
+    assert found.log_bayes[second] * (1 if causal else -1) > 2
+
+
+def _ranks(values):
+    return np.argsort(np.argsort(values))
+
+
+def screen(child):
+    """a -> b and d -> c, and c has what `child` makes of b and a hidden cause of b."""
+    rng, target = np.random.default_rng(0), np.repeat(["", "", "", "a", "b", "c", "d"], 800)
+    a, d, hidden, *noise = rng.normal(size=(5, 5600))
+    a += 1.5 * (target == "a")
+    d += 1.5 * (target == "d")
+    b = np.where(target == "b", -2, 0.5 * a**2 + hidden + 0.4 * noise[0])
+    c = np.where(target == "c", -2, child(b, hidden) + np.tanh(d) + 0.5 * noise[1])
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "d": d})
+    return kd.learn(table, [set(node) for node in target], **RUN)
+
+
+def test_a_hidden_cause_is_named_and_passes_no_intervention_on():
+    found = screen(lambda b, hidden: 2 * np.abs(hidden))
+    assert found.arcs == {("a", "b"), ("d", "c")}
+    assert found.confounded == {frozenset("bc")}
+    assert "share a hidden cause" in found.explain("b", "c")
+    for do in ({}, {"b": 3.0}, {"a": 2.0}):
+        assert found.predict(do)["c"] == pytest.approx(2 * np.sqrt(2 / np.pi), abs=0.1)
+
+
+def test_an_arc_is_found_beside_a_hidden_cause():
+    found = screen(lambda b, hidden: 0.7 * b + 2 * np.abs(hidden))
+    assert found.arcs == {("a", "b"), ("b", "c"), ("d", "c")}
+    assert found.predict({"b": 1.0})["c"] == pytest.approx(0.7 + 2 * np.sqrt(2 / np.pi), abs=0.2)
+
+
+def test_a_root_that_is_knocked_out_at_its_mean_keeps_its_arcs():
+    rng = np.random.default_rng(0)
+    a, *noise = rng.normal(size=(3, 4000))
+    a[3000:] = 0.02 * a[3000:]
+    table = pd.DataFrame({"a": a, "b": np.abs(a) + noise[0] / 5, "c": np.tanh(a) + noise[1] / 5})
+    found = kd.learn(table, [set()] * 3000 + [{"a"}] * 1000, **RUN)
+    assert found.arcs == {("a", "b"), ("a", "c")}
+    assert not found.confounded
+
+
+@pytest.mark.parametrize("ntargeted", [0, 600])
+def test_a_parent_is_not_replaced_by_its_noise_where_the_two_fit_alike(ntargeted):
+    a, b, noise = np.random.default_rng(3).normal(size=(3, 3000))
+    a[:ntargeted] += 1
+    b += 0.6 * a
+    table = pd.DataFrame({"a": a, "b": b, "c": a - b + 0.5 * a * b + 0.3 * noise})
+    found = kd.learn(table, [{"a"}] * ntargeted + [set()] * (3000 - ntargeted), **RUN)
+    assert set(map(frozenset, found.arcs)) == set(map(frozenset, ["ab", "ac", "bc"]))
+    assert not found.confounded
+
+
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [((10, 16), {"children": 2, "targeted": 0.5}), ((6, 8), {"intervention": "knockout"})],
+)
+def test_few_arcs_are_false_or_missed(size, options):
+    arcs, found, right = 0, 0, 0
+    for seed in range(6):
+        kind = ("additive", "neural")[seed % 2]
+        case = simulate(kind, *size, seed, controls=1000, rows=300, hidden=2, **options)
+        matrix = kd.learn(case.data, case.targets, **RUN).to_amat() > 0
+        arcs, found, right = arcs + size[1], found + matrix.sum(), right + matrix[case.truth].sum()
+    assert right > 0.9 * max(arcs, found)
