@@ -5,14 +5,21 @@ from __future__ import annotations
 import numpy as np
 
 from knockdag.learners.recorded.mechanisms.control_functions import Inputs
-from knockdag.learners.recorded.mechanisms.family import PENALTY, Parents, WithNoise, chance_gain
+from knockdag.learners.recorded.mechanisms.family import (
+    PENALTY,
+    Fit,
+    Parents,
+    WithNoise,
+    chance_gain,
+)
 from knockdag.learners.recorded.mechanisms.parents import Choice
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.search import Search
 
 _LEAST_CORRELATION = 0.1
 _ENOUGH_ROWS = 10_000
-_AS_GOOD = 6.0  # What an input less may cost, in idle inputs' gains.
+# In idle inputs' gains: what an input less may cost, and what a short fit must gain.
+_AS_GOOD, _PROMISING = 6.0, 4.0
 
 
 class HiddenCauses:
@@ -54,17 +61,25 @@ class HiddenCauses:
         if best == set(old.fit.parents) or (node, best) in self._proposed:
             return old
         self._proposed.add((node, best))
+        # Most proposals are the lines' own lack of fit, which a short fit is enough to show.
+        near, same = (selector.refit(old.fit, set(each)) for each in (best, old.fit.parents))
+        dropped = len(set(old.fit.parents) - best)
+        if not _is_worth(near, same, dropped, _PROMISING):
+            return old
         # A new noise may stand in for its node's value, which an experiment can tell.
         owners = set(map(search.sample.owner, best)) - set(search.upstream[node])
         rivals = (n for n in owners if len(search.sample.targeted[n]))
-        fit = selector.refit(old.fit, {*best, *rivals, *selector.required}, thorough=True)
+        fit = selector.refit(near, {*best, *rivals, *selector.required}, thorough=True)
         # A value always adds a little to its noise, so it returns only with an experiment's word.
         gone = {n for n in set(search.graph[node]) - best if not search.shown(n, node)}
         new = selector.improve(Choice(fit, old.evidence), tuple(sorted(set(allowed) - gone)))
-        # Given its node's parents, a noise fits as well as the value. So it must save an input.
-        saved = max(len(old.fit.parents) - len(new.fit.parents), 0)
-        margin = (PENALTY + old.fit.slack) * (_AS_GOOD * saved - 1)
-        return new if new.fit.score + margin > old.fit.score else old
+        saved = len(old.fit.parents) - len(new.fit.parents)
+        return new if _is_worth(new.fit, old.fit, saved, 1) else old
+
+
+def _is_worth(new: Fit, old: Fit, saved: int, least: float) -> bool:
+    """Given its node's parents, a noise fits as well as the value: it must gain, or save inputs."""
+    return (new.score - old.score) / (PENALTY + old.slack) > least - _AS_GOOD * max(saved, 0)
 
 
 def _correlated(sample: Sample) -> dict[int, set[int]]:
