@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 namespace knockdag {
@@ -23,6 +22,12 @@ struct BlockChoice {
   BlockSet parents;
 };
 
+struct Term {
+  int block;
+  double gain;                 // Beside the other blocks.
+  std::vector<double> slopes;  // Of the first response, on each of the block's features.
+};
+
 // Chooses parents by a penalised Gaussian likelihood, and remembers each answer.
 class AdditiveScore {
  public:
@@ -33,8 +38,8 @@ class AdditiveScore {
 
   BlockChoice best(BlockSet allowed);
 
-  // What each of these blocks gains beside the others, and the block; the greatest comes first.
-  std::vector<std::pair<double, int>> ranked(BlockSet parents);
+  // The regression on these blocks; the one that gains most comes first.
+  std::vector<Term> terms(BlockSet parents);
 
   // A count of the arithmetic done so far, which unlike a clock is the same on every run.
   double effort() const { return effort_; }

@@ -209,11 +209,11 @@ class Search {
   // wrong one needs more arcs.
   double correction(int node, BlockSet chosen) {
     const BlockNode& own = nodes_[node];
-    std::vector<Block> parents;
+    std::vector<Parent> parents;
     double total = 0;
-    for (const auto& [gain, slot] : scores_[node].ranked(chosen)) {
-      parents.push_back({nodes_[own.candidates[slot]].first, nodes_[own.candidates[slot]].width});
-      total -= lack_of_fit_ / 2 * std::log1p(gain / lack_of_fit_);
+    for (Term& term : scores_[node].terms(chosen)) {
+      parents.push_back({nodes_[own.candidates[term.block]].first, std::move(term.slopes)});
+      total -= lack_of_fit_ / 2 * std::log1p(term.gain / lack_of_fit_);
     }
     return own.smooth ? total + location_scale_.gain(own.first, parents, own.targeted) : total;
   }

@@ -14,11 +14,6 @@ struct Features {
   const float* operator[](std::size_t feature) const { return values + feature * nrows; }
 };
 
-// The features of one node.
-struct Block {
-  int first, width;
-};
-
 double dot(const float* a, const float* b, std::size_t size);
 
 // So many idle terms gain more with a probability below exp(-penalty) (Laurent and Massart, 2000).

@@ -10,7 +10,7 @@
 namespace knockdag {
 namespace {
 
-constexpr std::size_t kMostRows = 4096, kInteracting = 6;
+constexpr std::size_t kMostRows = 4096, kStrongest = 6;  // The other parents keep their slopes.
 constexpr float kLeastScale = 0.3F;  // Of the mean scale: a fitted line can fall below zero.
 constexpr int kBins = 32;
 constexpr float kBinWidth = 0.25F;  // Standard deviations.
@@ -51,7 +51,7 @@ double sum_of_logs(const std::vector<float>& values) {
 LocationScale::LocationScale(Features features, double penalty)
     : features_(features), penalty_(penalty), nrows_(std::min(features.nrows, kMostRows)) {}
 
-double LocationScale::gain(int response, const std::vector<Block>& parents,
+double LocationScale::gain(int response, const std::vector<Parent>& parents,
                            const std::vector<int>& excluded) {
   const std::size_t nadditive = fill_design(parents, excluded);
   const float* usual = line(0);
@@ -66,7 +66,14 @@ double LocationScale::gain(int response, const std::vector<Block>& parents,
   };
 
   std::vector<float> errors(nrows_), sizes(nrows_), scales(nrows_);
-  multiply(features_[response], usual, nrows_, errors.data());
+  std::vector<float> rest(features_[response], features_[response] + nrows_);
+  for (std::size_t weak = kStrongest; weak < parents.size(); ++weak) {
+    int feature = parents[weak].first;
+    for (const double slope : parents[weak].slopes) {
+      subtract(static_cast<float>(slope), features_[feature++], nrows_, rest.data());
+    }
+  }
+  multiply(rest.data(), usual, nrows_, errors.data());
   const std::vector<double> mean = project(errors.data(), nlines_);
   subtract_fit(mean, errors.data());
   const auto products = mean.begin() + static_cast<std::ptrdiff_t>(nadditive);
@@ -91,25 +98,25 @@ double LocationScale::gain(int response, const std::vector<Block>& parents,
 }
 
 // Returns the number of lines before the products.
-std::size_t LocationScale::fill_design(const std::vector<Block>& parents,
+std::size_t LocationScale::fill_design(const std::vector<Parent>& parents,
                                        const std::vector<int>& excluded) {
-  const std::size_t ninteracting = std::min(parents.size(), kInteracting);
+  const std::size_t nstrong = std::min(parents.size(), kStrongest);
   std::size_t nadditive = 1;
-  for (const Block& parent : parents) nadditive += parent.width;
-  design_.resize((nadditive + ninteracting * ninteracting / 2) * nrows_);
+  for (std::size_t a = 0; a < nstrong; ++a) nadditive += parents[a].slopes.size();
+  design_.resize((nadditive + nstrong * nstrong / 2) * nrows_);
   std::fill_n(line(0), nrows_, 1.0F);
   for (const std::size_t row : excluded) {
     if (row < nrows_) line(0)[row] = 0;
   }
   nlines_ = 1;
   std::vector<const float*> values;
-  for (const Block& parent : parents) {
+  for (std::size_t a = 0; a < nstrong; ++a) {
     values.push_back(line(nlines_));
-    for (int feature = parent.first; feature < parent.first + parent.width; ++feature) {
-      multiply(features_[feature], line(0), nrows_, line(nlines_++));
+    for (std::size_t feature = 0; feature < parents[a].slopes.size(); ++feature) {
+      multiply(features_[parents[a].first + feature], line(0), nrows_, line(nlines_++));
     }
   }
-  for (std::size_t a = 0; a < ninteracting; ++a) {
+  for (std::size_t a = 0; a < nstrong; ++a) {
     for (std::size_t b = 0; b < a; ++b) interact(values[a], values[b], nrows_, line(nlines_++));
   }
   return nadditive;
