@@ -13,7 +13,7 @@ from knockdag.learners.recorded.mechanisms.family import PENALTY, Parents, chanc
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 _MOST_CANDIDATES, _FEWEST_CANDIDATES = 40, 12
-_KICKS = 5  # For each node.
+_KICKS = 5  # For each node but the smooth, whose corrected scores lead to the best order without.
 _CERTAIN = 1e9
 
 
@@ -57,7 +57,7 @@ def starting_order(
         precedence,
         np.argsort(ahead, kind="stable"),
         PENALTY,
-        _KICKS * sample.nnodes,
+        _KICKS * (sample.nnodes - sum(smooth)),
         threads,
     )
     sets = tuple(tuple(own.tolist()) for own in candidates)
