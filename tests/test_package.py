@@ -32,6 +32,18 @@ def test_imports_run_one_way(package):
     assert {name for name in imported if LAYER_OF[name] >= LAYER_OF[package]} == set()
 
 
+def test_no_two_types_of_the_core_share_a_name():
+    """The linker would merge their methods without a word, and the core would crash."""
+    names = []
+    for path in (Path(__file__).parents[1] / "cpp").rglob("*.hpp"):
+        source = path.read_text("utf-8")
+        space = re.findall(r"^namespace (\S+)", source, re.MULTILINE)[:1]
+        found = re.findall(r"^(?:struct|class) (\w+)[^;]*?\{", source, re.MULTILINE)
+        names += [(*space, name) for name in set(found)]
+    assert len(names) > 50
+    assert [name for name in names if names.count(name) > 1] == []
+
+
 def test_every_public_name_is_in_the_reference():
     reference = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
     for module in (kd, kd.systems, kd.theory, kd.outputs):

@@ -127,20 +127,20 @@ BlockChoice AdditiveScore::best(BlockSet allowed) {
   return known_[allowed] = {score, parents_};
 }
 
-std::vector<Term> AdditiveScore::terms(BlockSet parents) {
+std::vector<AdditiveTerm> AdditiveScore::terms(BlockSet parents) {
   move_to(parents);
   const double now = log_determinant(-1);
-  std::vector<Term> found;
+  std::vector<AdditiveTerm> found;
   for (int block = 0; block < nblocks(); ++block) {
     if (!has(parents, block)) continue;
-    Term term{block, std::max(swept_.nrows / 2 * (log_determinant(block) - now), 0.0), {}};
+    AdditiveTerm term{block, std::max(swept_.nrows / 2 * (log_determinant(block) - now), 0.0), {}};
     for (int line = starts_[block]; line < starts_[block + 1]; ++line) {
       term.slopes.push_back(swept_.sums[line * starts_.back() + starts_[nblocks()]]);
     }
     found.push_back(std::move(term));
   }
   std::stable_sort(found.begin(), found.end(),
-                   [](const Term& a, const Term& b) { return a.gain > b.gain; });
+                   [](const AdditiveTerm& a, const AdditiveTerm& b) { return a.gain > b.gain; });
   return found;
 }
 

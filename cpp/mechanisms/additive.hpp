@@ -22,7 +22,7 @@ struct BlockChoice {
   BlockSet parents;
 };
 
-struct Term {
+struct AdditiveTerm {
   int block;
   double gain;                 // Beside the other blocks.
   std::vector<double> slopes;  // Of the first response, on each of the block's features.
@@ -39,7 +39,7 @@ class AdditiveScore {
   BlockChoice best(BlockSet allowed);
 
   // The regression on these blocks; the one that gains most comes first.
-  std::vector<Term> terms(BlockSet parents);
+  std::vector<AdditiveTerm> terms(BlockSet parents);
 
   // A count of the arithmetic done so far, which unlike a clock is the same on every run.
   double effort() const { return effort_; }

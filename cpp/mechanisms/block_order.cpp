@@ -209,9 +209,9 @@ class Search {
   // wrong one needs more arcs.
   double correction(int node, BlockSet chosen) {
     const BlockNode& own = nodes_[node];
-    std::vector<Parent> parents;
+    std::vector<FittedParent> parents;
     double total = 0;
-    for (Term& term : scores_[node].terms(chosen)) {
+    for (AdditiveTerm& term : scores_[node].terms(chosen)) {
       parents.push_back({nodes_[own.candidates[term.block]].first, std::move(term.slopes)});
       total -= lack_of_fit_ / 2 * std::log1p(term.gain / lack_of_fit_);
     }

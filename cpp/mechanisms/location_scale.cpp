@@ -51,7 +51,7 @@ double sum_of_logs(const std::vector<float>& values) {
 LocationScale::LocationScale(Features features, double penalty)
     : features_(features), penalty_(penalty), nrows_(std::min(features.nrows, kMostRows)) {}
 
-double LocationScale::gain(int response, const std::vector<Parent>& parents,
+double LocationScale::gain(int response, const std::vector<FittedParent>& parents,
                            const std::vector<int>& excluded) {
   const std::size_t nadditive = fill_design(parents, excluded);
   const float* usual = line(0);
@@ -98,7 +98,7 @@ double LocationScale::gain(int response, const std::vector<Parent>& parents,
 }
 
 // Returns the number of lines before the products.
-std::size_t LocationScale::fill_design(const std::vector<Parent>& parents,
+std::size_t LocationScale::fill_design(const std::vector<FittedParent>& parents,
                                        const std::vector<int>& excluded) {
   const std::size_t nstrong = std::min(parents.size(), kStrongest);
   std::size_t nadditive = 1;

@@ -9,7 +9,7 @@
 
 namespace knockdag {
 
-struct Parent {
+struct FittedParent {
   int first;                   // Of its features.
   std::vector<double> slopes;  // Of the additive fit, for each of them.
 };
@@ -20,11 +20,13 @@ class LocationScale {
 
   // Beyond chance, over an additive fit with Gaussian noise. The strongest parents come first.
   // It is estimated from the first rows, so they must come in a shuffled order.
-  double gain(int response, const std::vector<Parent>& parents, const std::vector<int>& excluded);
+  double gain(int response, const std::vector<FittedParent>& parents,
+              const std::vector<int>& excluded);
 
  private:
   float* line(std::size_t number) { return design_.data() + number * nrows_; }
-  std::size_t fill_design(const std::vector<Parent>& parents, const std::vector<int>& excluded);
+  std::size_t fill_design(const std::vector<FittedParent>& parents,
+                          const std::vector<int>& excluded);
   void factorise();
   std::vector<double> project(const float* values, std::size_t nlines);
   void subtract_fit(std::vector<double> projection, float* values);
