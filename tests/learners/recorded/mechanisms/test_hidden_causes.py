@@ -7,6 +7,7 @@ import pytest
 import knockdag as kd
 from benchmarks.mechanism_systems import simulate
 from knockdag.learners.recorded.mechanisms.control_functions import check_inputs
+from knockdag.learners.recorded.mechanisms.imputation import Imputed
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 RUN = {"threads": 1, "progress": False}
@@ -40,23 +41,50 @@ def screen(child):
     d += 1.5 * (target == "d")
     b = np.where(target == "b", -2, 0.5 * a**2 + hidden + 0.4 * noise[0])
     c = np.where(target == "c", -2, child(b, hidden) + np.tanh(d) + 0.5 * noise[1])
-    table = pd.DataFrame({"a": a, "b": b, "c": c, "d": d})
-    return kd.learn(table, [set(node) for node in target], **RUN)
+    return pd.DataFrame({"a": a, "b": b, "c": c, "d": d}), [set(node) for node in target]
 
 
-def test_a_hidden_cause_is_named_and_passes_no_intervention_on():
-    found = screen(lambda b, hidden: 2 * np.abs(hidden))
+@pytest.mark.parametrize("forbidden", [[], [("b", "c"), ("c", "b")]])
+def test_a_hidden_cause_is_named_and_passes_no_intervention_on(forbidden):
+    found = kd.learn(*screen(lambda b, h: 2 * np.abs(h) + h), forbidden=forbidden, **RUN)
     assert found.arcs == {("a", "b"), ("d", "c")}
     assert found.confounded == {frozenset("bc")}
     assert "share a hidden cause" in found.explain("b", "c")
-    for do in ({}, {"b": 3.0}, {"a": 2.0}):
+    assert ("forbidden" if forbidden else "a hidden cause or a run") in found.explain("b", "c")
+    for do in ({}, {"b": -2.0}, {"b": 3.0}, {"a": 2.0}):
         assert found.predict(do)["c"] == pytest.approx(2 * np.sqrt(2 / np.pi), abs=0.1)
 
 
-def test_an_arc_is_found_beside_a_hidden_cause():
-    found = screen(lambda b, hidden: 0.7 * b + 2 * np.abs(hidden))
+@pytest.mark.parametrize("beside", [set(), {"e"}], ids=["alone", "with another target"])
+def test_an_arc_is_found_beside_a_hidden_cause(beside):
+    table, targets = screen(lambda b, hidden: 0.7 * b + 2 * np.abs(hidden))
+    targets = [own | beside if "b" in own else own for own in targets]
+    table["e"] = np.random.default_rng(1).normal([2 * ("e" in own) for own in targets])
+    found = kd.learn(table, targets, **RUN)
     assert found.arcs == {("a", "b"), ("b", "c"), ("d", "c")}
-    assert found.predict({"b": 1.0})["c"] == pytest.approx(0.7 + 2 * np.sqrt(2 / np.pi), abs=0.2)
+    for b in (-2.0, 1.0):
+        expected = 0.7 * b + 2 * np.sqrt(2 / np.pi)
+        assert found.predict({"b": b})["c"] == pytest.approx(expected, abs=0.15)
+
+
+def test_a_node_that_is_seen_only_where_it_is_set_has_no_noise():
+    table, targets = screen(lambda b, hidden: 2 * np.abs(hidden))
+    targets = [own | {"z"} if "d" in own else own for own in targets]
+    table["z"] = np.random.default_rng(1).normal([0 if "z" in own else np.nan for own in targets])
+    assert ("a", "b") in kd.learn(table, targets, mechanisms="smooth", **RUN).arcs
+
+
+def test_imputed_noise_keeps_its_distribution_and_leaves_an_effect_in_the_rows():
+    hidden, noise = np.random.default_rng(0).normal(size=(2, 3000))
+    regime = np.repeat([0, 1], [2000, 1000])
+    values = np.column_stack([np.where(regime, -2, hidden), hidden + noise / 2 + 3 * regime])
+    sample = Sample.of(values, regime, [[], [0]], np.zeros(2, bool))
+    source, node = np.argsort(sample.columns).tolist()
+    sample = sample.with_noises({source: sample.variables[source].decode(sample.codes[source])})
+    filled, gaps = Imputed(sample, node, (), {})[source].codes, sample.regime == 1
+    child = sample.variables[node].decode(sample.codes[node])
+    assert (filled[gaps].mean(), filled[gaps].std()) == pytest.approx((0, 1), abs=0.1)
+    assert np.polyfit(filled[gaps], child[gaps], 1) == pytest.approx([1, 3], abs=0.1)
 
 
 def test_a_root_that_is_knocked_out_at_its_mean_keeps_its_arcs():
@@ -81,14 +109,19 @@ def test_a_parent_is_not_replaced_by_its_noise_where_the_two_fit_alike(ntargeted
 
 
 @pytest.mark.parametrize(
-    ("size", "options"),
-    [((10, 16), {"children": 2, "targeted": 0.5}), ((6, 8), {"intervention": "knockout"})],
+    ("kinds", "size", "options"),
+    [
+        (("additive", "neural"), (10, 16), {"children": 2, "targeted": 0.5}),
+        (("additive", "neural"), (6, 8), {"intervention": "knockout"}),
+        (("table",), (10, 14), {"targeted": 0.5}),
+    ],
 )
-def test_few_arcs_are_false_or_missed(size, options):
+def test_few_arcs_are_false_or_missed(kinds, size, options):
     arcs, found, right = 0, 0, 0
     for seed in range(6):
-        kind = ("additive", "neural")[seed % 2]
+        kind = kinds[seed % len(kinds)]
         case = simulate(kind, *size, seed, controls=1000, rows=300, hidden=2, **options)
         matrix = kd.learn(case.data, case.targets, **RUN).to_amat() > 0
         arcs, found, right = arcs + size[1], found + matrix.sum(), right + matrix[case.truth].sum()
+    print(arcs, found, right)
     assert right > 0.9 * max(arcs, found)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from knockdag.learners.recorded.mechanisms.regression import Regression
 from knockdag.learners.recorded.mechanisms.sample import Sample
 
 Inputs = frozenset[int]
+Score = Callable[[Inputs], float]
 
 _ENOUGH_ROWS = 8000
 _INTERACTING = 6  # The strongest inputs.
@@ -45,10 +46,14 @@ def check_inputs(
     noises: Collection[int],
     graph: Sequence[Parents],
     proven: Collection[int],
+    exact: Score | None = None,
 ) -> Checks:
-    """`present` has the strongest input first. The `proven` parents need no control function."""
+    """`present` has the strongest input first. The `proven` parents need no control function.
+
+    The `exact` score of the node's own family sees interactions that the lines miss.
+    """
     inputs, every = frozenset(present), frozenset({*present, *noises})
-    parents = [n for n in sorted(inputs) if n < sample.nnodes]
+    parents = [n for n in sorted(inputs) if not sample.is_noise(n)]
     doubted = {sample.owner(n) for n in inputs if n not in proven}
     children = {parent: {n for n in doubted if parent in graph[n]} for parent in parents}
     log_bayes = dict.fromkeys(parents, 0.0)
@@ -57,14 +62,14 @@ def check_inputs(
         return Checks(inputs, log_bayes, colliders)
 
     fits = _Fits(sample, node, present, every, graph)
+    gain = functools.partial(_gain, functools.cache(exact) if exact else fits.score)
     for parent, own in children.items():
-        gain = min(fits.gain(parent, inputs), _PLAIN_GAIN)
         for gone in [*({child} for child in sorted(own)), *[own] * (len(own) > 1)]:
             rest = frozenset(n for n in inputs if sample.owner(n) not in gone or n in proven)
-            left = min((fits.gain(parent, rest) + 2) / (gain + 2), 1)
+            left = min((gain(parent, rest) + 2) / (min(gain(parent, inputs), _PLAIN_GAIN) + 2), 1)
             colliders |= gone if left < _CANCELLED else set()
             for source in {parent, *gone.intersection(parents)}:
-                by_chance = 1 / (1 + (fits.gain(source, inputs) / _SLIGHT_GAIN) ** 2)
+                by_chance = 1 / (1 + (gain(source, inputs) / _SLIGHT_GAIN) ** 2)
                 log_bayes[source] = min(log_bayes[source], _FALL * np.log(max(left, by_chance)))
     for parent in parents:
         if (noise := sample.noise_of(parent)) in every:
@@ -75,6 +80,10 @@ def check_inputs(
     idle = {n for n in (every - inputs).intersection(value) if fits.gain(n, inputs) < fits.penalty}
     best = fits.best(inputs, every - idle)
     return Checks(best | {value[n] for n in best.intersection(value)}, log_bayes, colliders)
+
+
+def _gain(score: Score, number: int, among: Inputs) -> float:
+    return max(score(among | {number}) - score(among - {number}), 0)
 
 
 class _Fits:
@@ -97,27 +106,25 @@ class _Fits:
             if i != j and {i, j} <= strongest and i not in graph[j] and j not in graph[i]
         ]
         regression = Regression(sample, node, sorted(every), pairs, _ENOUGH_ROWS)
-        self.score, self._nnodes = functools.cache(regression.score), sample.nnodes
+        self.score, self._sample = functools.cache(regression.score), sample
+        self.gain = functools.partial(_gain, self.score)
         self.penalty = 2 * PENALTY + _LACK_OF_FIT * regression.nrows
-
-    def gain(self, number: int, among: Inputs) -> float:
-        return max(self.score(among | {number}) - self.score(among - {number}), 0)
 
     def best(self, present: Inputs, every: Inputs) -> Inputs:
         # A parent that acts on the spread alone gains nothing here, and is left alone.
         fixed = frozenset(n for n in present if self.gain(n, present) < self.penalty / 2)
         found = self._pruned(every, fixed)
         for noise in sorted(found - present):
-            if (source := noise - self._nnodes) in present:
+            if (source := self._sample.owner(noise)) in present:
                 with_value = self._pruned(found - {noise} | {source}, fixed)
                 found = max(with_value, found, key=self._worth)
         return max(present, found, key=self._worth) if found - present else present
 
     def _pruned(self, inputs: Inputs, fixed: Inputs) -> Inputs:
         """Values go first, or a noise would never be tried without its value."""
-        for limit in (self._nnodes, 2 * self._nnodes):
+        for kept in (fixed.union(filter(self._sample.is_noise, inputs)), fixed):
             while True:
-                gains = {n: self.gain(n, inputs) for n in sorted(inputs - fixed) if n < limit}
+                gains = {n: self.gain(n, inputs) for n in sorted(inputs - kept)}
                 if min(gains.values(), default=np.inf) > self.penalty:
                     break
                 inputs -= {min(gains, key=gains.__getitem__)}
@@ -125,5 +132,5 @@ class _Fits:
 
     def _worth(self, inputs: Inputs) -> float:
         """A hidden cause is less likely than an arc."""
-        nnoises = sum(n >= self._nnodes for n in inputs)
+        nnoises = sum(map(self._sample.is_noise, inputs))
         return self.score(inputs) - self.penalty * (len(inputs) + nnoises / 2)

@@ -11,10 +11,10 @@ import numpy as np
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.variables import Variable
 
-Parents = tuple[int, ...]
+Parents = tuple[int, ...]  # Those of a fit may be noises too; see `Sample.noise_of`.
 PENALTY = 4.0  # The log of the prior odds against an arc.
-FARTHEST_NOISE = 5.0  # Scales. A wild residual must not steer the fits that take it as an input.
 BIN_EDGES = np.arange(1, 20) / 20  # Quantiles of the noise, for `shape_gain`.
+_FARTHEST_NOISE = 5.0  # A wild residual must not steer the fits that take it as an input.
 _ENOUGH_ROWS = 20_000  # To see which nodes are worth a fit.
 _FEW_ROWS = 2000  # To see the shape of a distribution.
 
@@ -69,6 +69,11 @@ class WithNoise(Protocol):
 
     def noise(self, parents: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """The residuals of these codes, over their scale."""
+
+
+def as_noise(residuals: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """In standard deviations of the fit's `errors`, so that every family gives the same scale."""
+    return (residuals / max(float(errors.std()), 1e-3)).clip(-_FARTHEST_NOISE, _FARTHEST_NOISE)
 
 
 def worth(fit: Fit) -> float:

@@ -15,7 +15,11 @@ from knockdag.learners.recorded.mechanisms.graded import with_grades
 from knockdag.learners.recorded.mechanisms.model import Model
 from knockdag.learners.recorded.mechanisms.moves import climb
 from knockdag.learners.recorded.mechanisms.order import changes, starting_order
-from knockdag.learners.recorded.mechanisms.pairs import pair_probabilities, weighed_pairs
+from knockdag.learners.recorded.mechanisms.pairs import (
+    confounded_pairs,
+    pair_probabilities,
+    weighed_pairs,
+)
 from knockdag.learners.recorded.mechanisms.parents import Choice
 from knockdag.learners.recorded.mechanisms.runs import (
     are_curved_within_regimes,
@@ -34,7 +38,6 @@ FAMILIES: dict[str, Family] = {
 }
 _REFERENCE_ROWS = 2000
 _AMPLE = 17.0  # Three times the gain at which a pair is as likely an arc as not.
-_LIKELY = 0.7  # The chance of hidden causes, from which their pairs are named.
 _STAND_IN = 0.3  # The chance from which a parent is left out, to find the run effects.
 
 
@@ -113,7 +116,7 @@ def fit_graph(
         if offsets := _run_offsets(search, usual_gain):
             steadied = sample.without(offsets)
             changed = {node for node, own in enumerate(offsets) if own.any()}
-            search.refit(steadied, replace(start, moved=changes(steadied)), changed)
+            search.move_to(steadied, replace(start, moved=changes(steadied)), changed)
         converged = climb(search)
         if simplify:
             _simplify(search)
@@ -156,10 +159,10 @@ def _run_offsets(search: Search, usual_gain: float) -> list[np.ndarray]:
 
 def _simplify(search: Search) -> None:
     """This comes last, since a pair that is linear one way is curved the other way."""
-    sample, allowed = search.sample, search.allowed()
+    allowed = search.allowed()
 
     def as_line(node: int) -> Choice | None:
-        fit = search.choices[node].fit
+        sample, fit = search.seen_by(node), search.choices[node].fit
         line = linear.refit(sample, node, fit.parents)
         margin = (PENALTY + fit.slack) * (len(fit.parents) + 1)
         margin += (
@@ -201,7 +204,6 @@ def _summarised(search: Search, converged: bool) -> MechanismGraph:
     probability, hidden = pair_probabilities(search, weighed)
     run_effects = _run_effects(search)
     probability *= [1 - run_effects.get(pair, 0) for pair in pairs]
-    confounded = [(n, node) for node in range(sample.nnodes) for n in search.confounded(node)]
     # A pair that was left out is no likelier an arc than not, with both directions together.
     twice = among(target, source, np.column_stack([source, target]))
     probability = np.where(chosen, probability, probability.clip(max=np.where(twice, 0.25, 0.5)))
@@ -231,7 +233,7 @@ def _summarised(search: Search, converged: bool) -> MechanismGraph:
         tuple(name_of[search.families[node]] for node in node_of),
         _powered(search, [each.gain for each in evidence], target, chosen)[node_of],
         columns[search.backward()],
-        columns[np.array(confounded if hidden > _LIKELY else [], np.intp).reshape(-1, 2)],
+        columns[np.array(confounded_pairs(search, hidden), np.intp).reshape(-1, 2)],
         model,
         converged,
     )
@@ -239,7 +241,7 @@ def _summarised(search: Search, converged: bool) -> MechanismGraph:
 
 def _slope_errors(search: Search, node: int) -> np.ndarray:
     """Sandwich errors, from the part of each parent that the others do not explain."""
-    sample, fit = search.sample, search.choices[node].fit
+    sample, fit = search.seen_by(node), search.choices[node].fit
     rows = np.flatnonzero(sample.usual(node))
     part, parents = rows[: 2 * _REFERENCE_ROWS], list(fit.parents)
     errors = sample.codes[node, part] - fit.mechanism.mean(sample.values(parents)[:, part])

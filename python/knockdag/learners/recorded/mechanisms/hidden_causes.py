@@ -13,12 +13,14 @@ from knockdag.learners.recorded.mechanisms.family import (
     chance_gain,
 )
 from knockdag.learners.recorded.mechanisms.parents import Choice
+from knockdag.learners.recorded.mechanisms.paths import children_of, reached
 from knockdag.learners.recorded.mechanisms.sample import Sample
 from knockdag.learners.recorded.mechanisms.search import Search
 
 _LEAST_CORRELATION = 0.1
+_MOST_NOISES = 12
 _ENOUGH_ROWS = 10_000
-# In idle inputs' gains: what an input less may cost, and what a short fit must gain.
+# In idle inputs' gains: the worth of one input fewer, and the gain that a short fit needs.
 _AS_GOOD, _PROMISING = 6.0, 4.0
 
 
@@ -35,8 +37,13 @@ class HiddenCauses:
         if len(search.sample.control) == search.sample.nrows:
             return False  # Controls alone get their equivalence class.
         allowed, correlated = search.allowed(), _correlated(search.sample)
-        found = search.each(lambda n: self._explained(n, correlated[n], allowed[n]), correlated)
-        return search.apply_each(dict(zip(correlated, found, strict=True)))
+        children = children_of(search.upstream)
+        # The nodes whose parents are all given keep the linear model's account of hidden causes.
+        nodes = [n for n in correlated if not search.known[search.start.candidates[n], n].all()]
+        found = search.each(
+            lambda n: self._explained(n, correlated[n], allowed[n], reached(children, [n])), nodes
+        )
+        return search.apply_each(dict(zip(nodes, found, strict=True)))
 
     def renew_noises(self) -> None:
         """They are what the present fits leave. A category or a count has no noise of its own."""
@@ -44,20 +51,24 @@ class HiddenCauses:
         sample = search.sample
         for node, fit in enumerate(choice.fit for choice in search.choices):
             if fit.parents != self._behind_noise.get(node) and isinstance(fit.mechanism, WithNoise):
-                noises[node] = fit.mechanism.noise(sample.values(fit.parents), sample.codes[node])
+                inputs = search.seen_by(node).values(fit.parents)
+                noises[node] = fit.mechanism.noise(inputs, sample.codes[node])
                 self._behind_noise[node] = fit.parents
-        search.sample = sample.with_noises(noises)
-        stale = [node for node in range(sample.nnodes) if noises.keys() & search.confounded(node)]
+        search.take_noises(noises)
+        taken = {node: own for node in range(sample.nnodes) if (own := search.noises_taken(node))}
+        stale = [node for node, own in taken.items() if noises.keys() & {node, *own}]
         found = search.each(lambda node: search.selector(node).renew(search.choices[node]), stale)
         search.apply_each(dict(zip(stale, found, strict=True)))
 
-    def _explained(self, node: int, correlated: set[int], allowed: Parents) -> Choice:
+    def _explained(
+        self, node: int, correlated: set[int], allowed: Parents, below: set[int]
+    ) -> Choice:
         """Broken lines propose the inputs, and the node's own family may turn them down."""
         search = self._search
         old, selector = search.choices[node], search.selector(node)
         # A hidden cause whose effect is even makes no correlation, but it does make a clear gain.
         others = correlated.union(n for n, seen in old.evidence.items() if seen.clear)
-        best = search.checks(node, others.intersection(allowed) - set(old.fit.parents)).best
+        best = search.checks(node, others - below - set(old.fit.parents)).best
         if best == set(old.fit.parents) or (node, best) in self._proposed:
             return old
         self._proposed.add((node, best))
@@ -68,7 +79,7 @@ class HiddenCauses:
             return old
         # A new noise may stand in for its node's value, which an experiment can tell.
         owners = set(map(search.sample.owner, best)) - set(search.upstream[node])
-        rivals = (n for n in owners if len(search.sample.targeted[n]))
+        rivals = (n for n in owners if len(search.sample.targeted[n]) and n in allowed)
         fit = selector.refit(near, {*best, *rivals, *selector.required}, thorough=True)
         # A value always adds a little to its noise, so it returns only with an experiment's word.
         gone = {n for n in set(search.graph[node]) - best if not search.shown(n, node)}
@@ -85,9 +96,11 @@ def _is_worth(new: Fit, old: Fit, saved: int, least: float) -> bool:
 def _correlated(sample: Sample) -> dict[int, set[int]]:
     """For each node that has a noise, those whose noises go with it."""
     nodes = np.array(sorted(sample.noises), np.intp)
-    lines = np.array([np.nan_to_num(sample.noises[n][1][:_ENOUGH_ROWS]) for n in nodes], ndmin=2)
+    lines = np.array([sample.noises[n].codes[:_ENOUGH_ROWS] for n in nodes], ndmin=2)
     products = lines @ lines.T
     squared = products**2 / (np.outer(products.diagonal(), products.diagonal()) + 1e-9)
     least = max(_LEAST_CORRELATION**2, 2 * chance_gain(1, PENALTY) / max(lines.shape[1], 1))
-    pairs = zip(nodes.tolist(), squared, strict=False)
-    return {node: set(nodes[own > least].tolist()) for node, own in pairs}
+    return {
+        node: {int(nodes[k]) for k in np.argsort(-own)[:_MOST_NOISES] if own[k] > least}
+        for node, own in zip(nodes.tolist(), squared, strict=False)
+    }

@@ -9,9 +9,9 @@ from scipy.special import ndtri
 
 from knockdag.learners.recorded.mechanisms.family import (
     BIN_EDGES,
-    FARTHEST_NOISE,
     Fit,
     Parents,
+    as_noise,
     on_likely_parents,
     plain_features,
     quantiles,
@@ -35,8 +35,7 @@ class Line:
         return self.mean(parents) + rng.choice(self.errors, parents.shape[1])
 
     def noise(self, parents: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        scores = (codes - self.mean(parents)) / max(float(self.errors.std()), 1e-3)
-        return scores.clip(-FARTHEST_NOISE, FARTHEST_NOISE)
+        return as_noise(codes - self.mean(parents), self.errors)
 
 
 promise = residual_gains

@@ -17,9 +17,12 @@ def climb(search: Search) -> bool:
     """Returns whether it ended because no move was left."""
     hidden, arcs = HiddenCauses(search), _Moves(search)
     moves = hidden.propose, arcs.displace, arcs.extend, arcs.reverse, arcs.sink
-    converged = any(not sum(move() for move in moves) for _ in range(_MOST_ROUNDS))
+    for _ in range(_MOST_ROUNDS):
+        changed = [move() for move in moves]
+        if not any(changed):
+            break
     hidden.renew_noises()
-    return converged
+    return not any(changed)
 
 
 class _Moves:
@@ -54,7 +57,7 @@ class _Moves:
             (-seen.gain, node, parent)
             for parent, choice in enumerate(search.choices)
             for node, seen in choice.evidence.items()
-            if seen.clear and seen.statistic < -1 and node not in search.confounded(parent)
+            if seen.clear and seen.statistic < -1 and node not in search.noises_taken(parent)
         ]
         for loss, node, parent in sorted(refuted):
             own = search.choices[node]

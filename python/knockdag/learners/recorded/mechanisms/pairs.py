@@ -11,8 +11,10 @@ from knockdag.learners.recorded.mechanisms.evidence import Evidence
 from knockdag.learners.recorded.mechanisms.search import Search
 
 Pair = tuple[int, int]
-_NOISE_SUFFICES = -4.0  # The log Bayes factor for an arc, where the fit needs the noise alone.
+# The log Bayes factor for an arc where the fit needs the noise alone. An experiment doubles it.
+_NOISE_SUFFICES = -4.0
 _REFUTED = -2.0  # The same, from which a clear gain is put down to a hidden cause.
+_LIKELY, _PLAIN = 0.7, 50.0
 
 
 def weighed_pairs(search: Search) -> dict[Pair, Evidence]:
@@ -22,26 +24,40 @@ def weighed_pairs(search: Search) -> dict[Pair, Evidence]:
         (source, node): seen
         for node, choice in enumerate(search.choices)
         for source, seen in choice.evidence.items()
-        if source < sample.nnodes
+        if not sample.is_noise(source)
     }
     factors: dict[Pair, float] = {}
+    # Only these experiments were tested for what they moved.
+    alone = {min(own) for own in sample.targets if len(own) == 1 and len(sample.control)}
     for node, checks in zip(nodes, search.each(search.checks, nodes), strict=True):
         # A slight gain is in doubt for its lack of fit, of which these checks say nothing.
         factors |= {(n, node): f for n, f in checks.log_bayes.items() if found[n, node].clear}
-        for other in search.confounded(node):
+        for other in search.noises_taken(node):
             if other not in search.graph[node]:
-                for pair in ((other, node), (node, other)):
-                    if not (pair in found and found[pair].clear and len(sample.targeted[pair[0]])):
-                        found[pair] = search.choices[node].evidence[sample.noise_of(other)]
-                    factors[pair] = _NOISE_SUFFICES
-            elif len(sample.targeted[other]) and not search.start.moved[other, node]:
-                # The value only marks the rows in which an experiment hid the noise.
+                for source, target in ((other, node), (node, other)):
+                    if source in search.start.candidates[target]:
+                        found[source, target] = search.choices[node].evidence[
+                            sample.noise_of(other)
+                        ]
+                        factors[source, target] = _NOISE_SUFFICES * (1 + (source in alone))
+            elif other in alone and not search.start.moved[other, node]:
+                # The value only marks the rows in which the noise had to be imputed.
                 factors[other, node] = _NOISE_SUFFICES - max(found[other, node].experiment, 0)
     return {
         pair: found[pair]._replace(experiment=found[pair].experiment + factors.get(pair, 0))
         for pair in sorted(found, key=lambda pair: pair[::-1])
         if pair[1] not in search.graph[pair[0]]
     }
+
+
+def confounded_pairs(search: Search, hidden: float) -> list[Pair]:
+    """`hidden` is the chance of any hidden cause. A noise may also make up for a lack of fit."""
+    return [
+        (other, node)
+        for node, choice in enumerate(search.choices)
+        for other in search.noises_taken(node)
+        if hidden > _LIKELY or choice.evidence[search.sample.noise_of(other)].association > _PLAIN
+    ]
 
 
 def pair_probabilities(search: Search, weighed: dict[Pair, Evidence]) -> Shares:
@@ -52,7 +68,7 @@ def pair_probabilities(search: Search, weighed: dict[Pair, Evidence]) -> Shares:
         for (source, node), seen in weighed.items()
         if seen.clear and seen.experiment < _REFUTED and source not in graph[node]
     ]
-    taken = [(other, node) for node in range(len(graph)) for other in search.confounded(node)]
+    taken = [(other, node) for node in range(len(graph)) for other in search.noises_taken(node)]
     for first, second in refuted + taken:
         sharing[first].add(second)
         sharing[second].add(first)

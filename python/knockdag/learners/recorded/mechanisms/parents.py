@@ -89,9 +89,9 @@ class Selector:
         return self.family.refit(self.sample, self.node, tuple(sorted(parents)), near, thorough)
 
     def weigh(self, present: Fit, absent: Fit, source: int) -> Evidence:
-        nodes = [n for n in absent.parents if n < self.sample.nnodes]
+        nodes = [n for n in absent.parents if not self.sample.is_noise(n)]
         routes = [source, *(other for other in nodes if source in self.graph[other])]
-        trials = [self.sample.targeted[n] for n in routes if n < self.sample.nnodes]
+        trials = [self.sample.targeted[n] for n in routes if not self.sample.is_noise(n)]
         return weigh(present, absent, self.sample.usual(self.node), trials)
 
     def _prune(self, fit: Fit, evidence: dict[int, Evidence]) -> tuple[Fit, set[int]]:
@@ -123,7 +123,7 @@ class Selector:
 
     def _merit(self, number: int, seen: Evidence) -> float:
         """An arc is likelier than a hidden cause that fits about as well."""
-        return seen.gain * (1 if number < self.sample.nnodes else _NOISE_DISCOUNT)
+        return seen.gain * (_NOISE_DISCOUNT if self.sample.is_noise(number) else 1)
 
     def _promising(self, fit: Fit, others: list[int]) -> list[int]:
         promise = (

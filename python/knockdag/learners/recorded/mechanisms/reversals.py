@@ -45,7 +45,7 @@ def turnable(search: Search, node: int) -> list[Parents]:
     graph, doubted, evidence = search.graph, search.doubted(node), search.choices[node].evidence
     above = {parent: reached(search.upstream, [parent]) for parent in search.upstream[node]}
     # What passes for a hidden cause may be the node's own effect, which its experiment shows.
-    shared = set(search.confounded(node)) - set(graph[node])
+    shared = set(search.noises_taken(node)) - set(graph[node])
     sets = [{n} for n in sorted(shared) if len(search.sample.targeted[node])]
     for source in doubted:
         weaker = (n for n in graph[node] if evidence[n].gain < evidence[source].gain / 4)
@@ -89,7 +89,7 @@ def reversal(search: Search, sources: Parents, target: int, hard: bool) -> Rever
         own = set(old.fit.parents) - gone if node == target else {*old.fit.parents, target}
         wanted = above if node == target else own | above.intersection(graph[target])
         options.append(tuple(n for n in search.start.candidates[node] if n in wanted))
-        sets = {frozenset(options[-1]) | {n for n in own if n >= sample.nnodes}}
+        sets = {frozenset(options[-1]) | {n for n in own if sample.is_noise(n)}}
         if not old.fit.slack:  # A table pays dearly for a parent that it does not need.
             sets.add(frozenset(own))
         fits = [selector.refit(old.fit, set(s), thorough=True) for s in sorted(sets, key=len)]
@@ -103,8 +103,8 @@ def reversal(search: Search, sources: Parents, target: int, hard: bool) -> Rever
     def compared() -> tuple[float, np.ndarray]:
         gain, change = soft, np.zeros(sample.nrows)
         for node, new, old in zip(ends, turned, kept, strict=True):
-            noise_gain = search.families[node].noise_gain
-            shape = noise_gain(sample, node, new.fit) - noise_gain(sample, node, old)
+            noise_gain, seen = search.families[node].noise_gain, search.seen_by(node)
+            shape = noise_gain(seen, node, new.fit) - noise_gain(seen, node, old)
             gain += worth(new.fit) - worth(old) + shape.sum()
             change += new.fit.likelihood - old.likelihood + shape
         return gain, change

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from knockdag.learners.recorded.mechanisms.variables import Noise, Variable
+from knockdag.learners.recorded.mechanisms.variables import Variable
 
 _FEW_ROWS = 2000  # To see where a noise bends.
+
+
+class Noise(NamedTuple):
+    """A node's residuals over their scale."""
+
+    variable: Variable
+    codes: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +37,7 @@ class Sample:
     patched: bool  # Whether a node that has values lacks some, and is coded as 0 there.
     log_rates: Mapping[int, np.ndarray] = field(default_factory=dict)  # Behind the counts.
     grades: Mapping[int, np.ndarray] = field(default_factory=dict)  # A score for each category.
-    noises: Mapping[int, tuple[Noise, np.ndarray]] = field(default_factory=dict)  # With codes.
+    noises: Mapping[int, Noise] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -101,11 +109,16 @@ class Sample:
         return replace(self, codes=codes, features=features)
 
     def with_noises(self, noises: Mapping[int, np.ndarray]) -> Sample:
-        """The sample with these nodes' residuals, which other nodes may then take as inputs."""
+        """The sample with these nodes' residuals, which other nodes may then take as inputs.
+
+        Where an experiment or a gap hid a residual, that of another row stands in.
+        """
         found = dict(self.noises)
         for node, residuals in noises.items():
-            codes = np.where(self.usual(node), residuals, np.nan).astype(np.float32)
-            found[node] = Noise.of(residuals[self.usual(node)][:_FEW_ROWS], False), codes
+            if len(seen := residuals[self.usual(node)]):
+                codes = residuals.astype(np.float32)
+                codes[self.excluded[node]] = np.resize(seen, len(self.excluded[node]))
+                found[node] = Noise(Variable.of(seen[:_FEW_ROWS], False), codes)
         return replace(self, noises=found)
 
     def noise_of(self, node: int) -> int:
@@ -116,17 +129,20 @@ class Sample:
         """The node whose value or noise an input is."""
         return number % self.nnodes
 
+    def is_noise(self, number: int) -> bool:
+        return number >= self.nnodes
+
     def variable(self, number: int) -> Variable:
-        if number < self.nnodes:
-            return self.variables[number]
-        return self.noises[number - self.nnodes][0]
+        node = self.owner(number)
+        return self.noises[node].variable if self.is_noise(number) else self.variables[node]
 
     def values(self, inputs: Sequence[int]) -> np.ndarray:
         """A line of codes for each input."""
-        lines = [
-            self.codes[n] if n < self.nnodes else self.noises[n - self.nnodes][1] for n in inputs
-        ]
-        return np.array(lines, np.float32).reshape(len(lines), self.nrows)
+        return np.array(list(map(self._line, inputs)), np.float32).reshape(-1, self.nrows)
+
+    def _line(self, number: int) -> np.ndarray:
+        node = self.owner(number)
+        return self.noises[node].codes if self.is_noise(number) else self.codes[node]
 
     def usual(self, node: int) -> np.ndarray:
         """A mask of the rows in which the node follows its own mechanism."""
@@ -135,10 +151,9 @@ class Sample:
         return mask
 
     def block(self, number: int) -> np.ndarray:
-        if number < self.nnodes:
-            return self.features[self.starts[number] : self.starts[number + 1]]
-        noise, codes = self.noises[number - self.nnodes]
-        return noise.features(codes)
+        if self.is_noise(number):
+            return self.variable(number).features(self._line(number))
+        return self.features[self.starts[number] : self.starts[number + 1]]
 
     def plain(self, inputs: Iterable[int]) -> np.ndarray:
         """The features that hold these inputs' values."""

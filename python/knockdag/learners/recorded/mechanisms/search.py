@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from knockdag.learners.recorded.mechanisms.control_functions import Checks, check_inputs
+from knockdag.learners.recorded.mechanisms.control_functions import Checks, Inputs, check_inputs
 from knockdag.learners.recorded.mechanisms.family import Family, Fit, Parents
+from knockdag.learners.recorded.mechanisms.imputation import Imputed
 from knockdag.learners.recorded.mechanisms.order import Start
 from knockdag.learners.recorded.mechanisms.parents import Choice, Selector
 from knockdag.learners.recorded.mechanisms.paths import children_of, reached
@@ -49,6 +51,7 @@ class Search:
         self.choices: list[Choice] = []
         self.directions: dict[tuple[int, int], Direction] = {}  # Of arcs tried both ways.
         self._checks: dict[int, tuple[State, set[int], Checks]] = {}
+        self._filled: list[dict[int, np.ndarray]] = [{} for _ in families]
         self._signs: dict[tuple[int, Parents], np.ndarray] = {}
         self._longer: dict[int, tuple[Fit, Fit]] = {}
 
@@ -62,7 +65,7 @@ class Search:
 
         self._take(self.each(first, range(self.sample.nnodes)))
 
-    def refit(self, sample: Sample, start: Start, changed: set[int]) -> None:
+    def move_to(self, sample: Sample, start: Start, changed: set[int]) -> None:
         """Go on with a sample in which these nodes have slightly different values."""
         self.sample, self.start, self._signs = sample, start, {}
 
@@ -79,7 +82,22 @@ class Search:
 
     def selector(self, node: int, family: Family | None = None) -> Selector:
         required = frozenset(np.flatnonzero(self.known[:, node]).tolist())
-        return Selector(self.sample, node, family or self.families[node], required, self.graph)
+        family = family or self.families[node]
+        return Selector(self.seen_by(node), node, family, required, self.graph)
+
+    def seen_by(self, node: int) -> Sample:
+        """The sample, with the gaps in its noises filled to suit this node."""
+        if not self.sample.noises:
+            return self.sample
+        inputs = self.choices[node].fit.parents
+        return replace(self.sample, noises=Imputed(self.sample, node, inputs, self._filled[node]))
+
+    def take_noises(self, noises: Mapping[int, np.ndarray]) -> None:
+        """Those of the nodes whose inputs have changed."""
+        self.sample = self.sample.with_noises(noises)
+        for node, own in enumerate(self._filled):
+            for source in own.keys() & (own if node in noises else noises):
+                del own[source]
 
     def each(self, work: Callable, jobs: Iterable) -> list:
         results = []
@@ -109,7 +127,7 @@ class Search:
     def _graphs(self, changes: Mapping[int, Choice]) -> tuple[list[Parents], list[Parents]]:
         graph, upstream = self.graph.copy(), self.upstream.copy()
         for node, choice in changes.items():
-            graph[node] = tuple(n for n in choice.fit.parents if n < self.sample.nnodes)
+            graph[node] = tuple(n for n in choice.fit.parents if not self.sample.is_noise(n))
             upstream[node] = tuple(sorted(set(map(self.sample.owner, choice.fit.parents))))
         return graph, upstream
 
@@ -120,10 +138,10 @@ class Search:
             self.apply({node: found[node]})
         return self.state(*found) != before
 
-    def confounded(self, node: int) -> list[int]:
+    def noises_taken(self, node: int) -> list[int]:
         """The nodes whose noises this one takes."""
         inputs = self.choices[node].fit.parents
-        return [self.sample.owner(n) for n in inputs if n >= self.sample.nnodes]
+        return [self.sample.owner(n) for n in inputs if self.sample.is_noise(n)]
 
     def shown(self, source: int, target: int) -> bool:
         """Whether the arc is known, or helps in the rows in which its source was set."""
@@ -154,18 +172,23 @@ class Search:
 
     def checks(self, node: int, others: Collection[int] = ()) -> Checks:
         """With the noises of the node's parents, and of these others."""
-        sample, choice, parents = self.sample, self.choices[node], self.graph[node]
+        sample, choice, parents = self.seen_by(node), self.choices[node], self.graph[node]
         state, weighed, found = self._checks.get(node, ((), set(), None))
         if found is None or state != self.state(node, *parents) or set(others) - weighed:
             # The noise of a root that no experiment sets is its value.
             noises = [
                 sample.noise_of(n)
-                for n in {*parents, *others}.intersection(sample.noises)
+                for n in {*parents, *others}.intersection(self.sample.noises)
                 if self.upstream[n] or len(sample.targeted[n])
             ]
             present = sorted(choice.fit.parents, key=lambda n: -choice.evidence[n].gain)
             proven = [n for n in parents if self.shown(n, node)]
-            found = check_inputs(sample, node, present, noises, self.graph, proven)
+
+            def score(inputs: Inputs) -> float:
+                return self.selector(node).refit(choice.fit, set(inputs)).score
+
+            exact = score if sample.variables[node].categorical else None
+            found = check_inputs(sample, node, present, noises, self.graph, proven, exact)
             self._checks[node] = self.state(node, *parents), set(others), found
         return found
 

@@ -14,9 +14,9 @@ from scipy.special import betaln, stdtrit
 from knockdag import _core
 from knockdag.learners.recorded.mechanisms.family import (
     BIN_EDGES,
-    FARTHEST_NOISE,
     Fit,
     Parents,
+    as_noise,
     plain_features,
     quantiles,
     residual_gains,
@@ -61,7 +61,7 @@ class Network:
 
     def noise(self, parents: np.ndarray, codes: np.ndarray) -> np.ndarray:
         centre, precision = self._run(parents)
-        return ((codes - centre) * precision).clip(-FARTHEST_NOISE, FARTHEST_NOISE)
+        return as_noise((codes - centre) * precision, self.errors)
 
     def _run(self, parents: np.ndarray) -> np.ndarray:
         return _core.run_network(plain_features(self.inputs, parents), self.weights)

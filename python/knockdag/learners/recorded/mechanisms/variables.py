@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -28,7 +27,7 @@ class Variable:
     whitening: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, categorical: bool) -> Self:
+    def of(cls, values: np.ndarray, categorical: bool) -> Variable:
         seen, none = np.sort(values[~np.isnan(values)]).astype(np.float64), np.empty(0)
         seen = seen if len(seen) else np.zeros(1)
         if categorical:
@@ -97,11 +96,3 @@ class Variable:
         if self.categorical:
             return (codes == np.arange(1, max(len(self.levels), 2))[:, None]).astype(np.float64)
         return np.vstack([codes, np.maximum(codes - self.hinges[:, None], 0)])
-
-
-class Noise(Variable):
-    """A node's residuals over their scale. They are NaN where an experiment hid them."""
-
-    def features(self, codes: np.ndarray) -> np.ndarray:
-        """In those gaps each feature is at its mean."""
-        return super().features(np.nan_to_num(codes)) * ~np.isnan(codes)

@@ -47,6 +47,7 @@ class Basis(IntEnum):
     LOOP = 10
     OPPOSITE = 11
     ROUTED = 12
+    HIDDEN = 13
 
 
 _BASIS_NAMES = (
@@ -63,6 +64,7 @@ _BASIS_NAMES = (
     "a change that would close a loop, which these mechanisms cannot have",
     "the opposite arc accounts for the correlation",
     "a better fit, which a route through the rates behind some counts would give as well",
+    "a better fit, which a hidden cause or a run effect could give as well",
 )
 
 
@@ -126,13 +128,22 @@ def judge_mechanisms(
     backward, gained = among(tail, head, graph.backward), pvalue < 1e-4
     routed = among(tail, head, fitted.routed)
     absent = (probability < _ABSENT) & graph.powered[head] & ~backward & ~routed
+    # Only an experiment on the source can refute a gain, and not while the fit still needs it.
+    absent &= ~(
+        gained & (along >= 0) & (np.isnan(statistic) | np.append(graph.chosen, False)[along])
+    )
     status = statuses(selection, held >= 0, known, absent)
     reasons: Reasons = {
         Status.DIRECT: [(True, Basis.CONTRAST)],
         Status.UNDIRECTED: [(True, Basis.NO_DIRECTION)],
         Status.INFERRED: [(known, Basis.KNOWN), (statistic > 2, Basis.SHOWN), (True, Basis.FITTED)],
         Status.ABSENT: [(gained, Basis.REFUTED), (True, Basis.NO_GAIN)],
-        Status.UNRESOLVED: [(backward, Basis.LOOP), (routed, Basis.ROUTED), (True, Basis.DOUBTFUL)],
+        Status.UNRESOLVED: [
+            (backward, Basis.LOOP),
+            (routed, Basis.ROUTED),
+            (gained & (along >= 0), Basis.HIDDEN),
+            (True, Basis.DOUBTFUL),
+        ],
     }
     # As in the linear fit, a count changes by a log fold.
     units = np.ones(len(taken))
