@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from knockdag.effects.numbered import MOST_CATEGORIES, with_categories
 from knockdag.learners.priors import Priors, among
@@ -113,8 +115,8 @@ def fit_nonlinear(
     )
     # The other nodes keep their linear parents, so that the whole system can be sampled.
     known, forbidden = np.zeros((2, nnodes, nnodes), bool)
-    rank = np.pad(skeleton.rank, (0, nnodes - means.nmeasured), constant_values=-1)
-    known[arcs.source, arcs.target] = ~taken[arcs.target] & (rank[arcs.source] < rank[arcs.target])
+    kept = ~taken[arcs.target] & _without_loops(arcs.source, arcs.target, skeleton.rank, nnodes)
+    known[arcs.source, arcs.target] = kept
     known[*priors.known.T] |= taken[priors.known[:, 1]]
     forbidden[np.ix_(counts, counts)] = True
     forbidden[arcs.source, arcs.target] = False
@@ -150,6 +152,16 @@ def fit_nonlinear(
     )
     notes = _notes(graph, taken, sample, nrows)
     return Nonlinear(taken, graph, mechanisms, notes, counts, ends[~kept], routed)
+
+
+def _without_loops(
+    source: np.ndarray, target: np.ndarray, rank: np.ndarray, nnodes: int
+) -> np.ndarray:
+    """A mask of the arcs that lie on no loop, or else follow the ranks of the measured nodes."""
+    matrix = sparse.csr_array((np.ones(len(source)), (source, target)), (nnodes, nnodes))
+    part = csgraph.connected_components(matrix, connection="strong")[1]
+    rank = np.pad(rank, (0, nnodes - len(rank)), constant_values=-1)
+    return (part[source] != part[target]) | (rank[source] < rank[target])
 
 
 def _without_routes(
