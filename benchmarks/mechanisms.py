@@ -43,6 +43,9 @@ SYSTEMS = {
     "hidden causes of tables, half targeted": functools.partial(
         simulate, "table", 20, 30, hidden=4, targeted=0.5
     ),
+    "hidden causes among nine nodes": functools.partial(
+        simulate, "neural", 9, 13, controls=1000, rows=250, hidden=3, targeted=0.5
+    ),
     "uniform noise": functools.partial(simulate, "bounded", 20, 40, targeted=0.25),
     "skewed noise": functools.partial(simulate, "skewed", 20, 40, targeted=0.25),
     "run effects": functools.partial(

@@ -40,14 +40,30 @@ def weighed_pairs(search: Search) -> dict[Pair, Evidence]:
                             sample.noise_of(other)
                         ]
                         factors[source, target] = _NOISE_SUFFICES * (1 + (source in alone))
-            elif other in alone and not search.start.moved[other, node]:
-                # The value only marks the rows in which the noise had to be imputed.
-                factors[other, node] = _NOISE_SUFFICES - max(found[other, node].experiment, 0)
+    arcs = [(i, j) for (i, j), seen in found.items() if i in alone and i in search.graph[j]]
+    for pair, factor in _unmoved(search, {pair: found[pair] for pair in arcs}).items():
+        factors[pair] = factors.get(pair, 0) + factor
     return {
         pair: found[pair]._replace(experiment=found[pair].experiment + factors.get(pair, 0))
         for pair in sorted(found, key=lambda pair: pair[::-1])
         if pair[1] not in search.graph[pair[0]]
     }
+
+
+def _unmoved(search: Search, arcs: dict[Pair, Evidence]) -> dict[Pair, float]:
+    """Log Bayes factors for the arcs whose source's experiment left the target as it was.
+
+    Such a source may help in those rows only because another input is a collider.
+    """
+    moved = {pair: search.start.moved[pair] > 0 for pair, seen in arcs.items() if seen.clear}
+    power, factors = sum(moved.values()) / (len(moved) + 1), {}
+    for source, node in (pair for pair in arcs if not search.start.moved[pair]):
+        helped = max(arcs[source, node].experiment, 0)
+        if source in search.noises_taken(node):  # The value marks the rows with imputed noise.
+            factors[source, node] = _NOISE_SUFFICES - helped
+        elif arcs[source, node].clear:
+            factors[source, node] = np.log1p(-power) - power * helped
+    return factors
 
 
 def confounded_pairs(search: Search, hidden: float) -> list[Pair]:
