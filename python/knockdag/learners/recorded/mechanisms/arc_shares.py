@@ -20,7 +20,7 @@ _SLIGHT_SHARES = np.linspace(0.005, 0.985, 99)[:, None]
 # The log odds that a clear association is an arc: a level, a slope on the log of its gain, and a
 # discount beside a confounded pair. In the last line, nothing is hidden.
 _LINES = np.array([*itertools.product(range(-1, 7), [1, 2], [-2]), (6, 0, 0)])
-_PRIOR = softmax(-2 * np.abs(_LINES[:-1, 0] - _LINES[:-1, 1] - 1))  # Among the others.
+_PRIOR = softmax(-2 * np.abs(_LINES[:-1, 0] - _LINES[:-1, 1] - 0.5))  # Among the others.
 _HIDDEN_ODDS = 0.025  # The prior odds of those, for each clear association.
 
 

@@ -73,9 +73,10 @@ class HiddenCauses:
             return old
         self._proposed.add((node, best))
         # Most proposals are the lines' own lack of fit, which a short fit is enough to show.
-        near, same = (selector.refit(old.fit, set(each)) for each in (best, old.fit.parents))
-        dropped = len(set(old.fit.parents) - best)
-        if not _is_worth(near, same, dropped, _PROMISING):
+        near, dropped = selector.refit(old.fit, set(best)), len(set(old.fit.parents) - best)
+        if not _is_worth(near, old.fit, dropped, 1) or not _is_worth(
+            near, selector.refit(old.fit, set(old.fit.parents)), dropped, _PROMISING
+        ):
             return old
         # A new noise may stand in for its node's value, which an experiment can tell.
         owners = set(map(search.sample.owner, best)) - set(search.upstream[node])

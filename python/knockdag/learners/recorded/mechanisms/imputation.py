@@ -13,7 +13,7 @@ import numpy as np
 
 from knockdag.learners.recorded.mechanisms.sample import Noise, Sample
 
-_ENOUGH_ROWS = 8000
+_ENOUGH_ROWS = 2000
 
 
 class Imputed(Mapping[int, Noise]):
@@ -47,12 +47,14 @@ def _donated(sample: Sample, node: int, inputs: Sequence[int], source: int) -> n
     if len(gaps) and len(donors):
         rows = np.append(donors, gaps)
         hidden = np.arange(len(rows)) >= len(donors)
-        others = (sample.block(n)[:, rows] for n in inputs if n != sample.noise_of(source))
+        blocks = (sample.block(n) for n in inputs if n != sample.noise_of(source))
+        others = (block.take(rows, axis=1) for block in blocks)
         # Where an experiment chose the source's value, what goes with it is its effect.
-        design = np.vstack([*others, sample.block(source)[:, rows] * hidden, hidden, ~hidden])
+        chosen = sample.block(source).take(rows, axis=1) * hidden
+        design = np.vstack([*others, chosen, hidden, ~hidden])
         response = sample.codes[node, rows]
         scatter = (design @ design.T) + 1e-4 * len(rows) * np.eye(len(design))
-        errors = response - np.linalg.solve(scatter, design @ response) @ design
+        errors = response - np.linalg.solve(scatter, design @ response).astype("f") @ design
         places = (np.arange(len(gaps)) + 0.5) * len(donors) / len(gaps)
         ranked = donors[np.argsort(errors[~hidden], kind="stable")]
         codes[gaps[np.argsort(errors[hidden], kind="stable")]] = codes[ranked[places.astype(int)]]
