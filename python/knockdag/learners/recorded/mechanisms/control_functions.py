@@ -23,6 +23,7 @@ Score = Callable[[Inputs], float]
 
 _ENOUGH_ROWS = 8000
 _INTERACTING = 6  # The strongest inputs.
+_FEW_INPUTS = 8  # More are too many for a table, and take too many exact fits.
 _LACK_OF_FIT = 0.002  # What an idle input may gain for each row.
 # Gains are worth far less than their nats, as no fit is exact. These log Bayes factors were fitted
 # to the systems of benchmarks/mechanism_systems.py: for each e-fold in the lead of a value over its
@@ -62,7 +63,8 @@ def check_inputs(
         return Checks(inputs, log_bayes, colliders)
 
     fits = _Fits(sample, node, present, every, graph)
-    gain = functools.partial(_gain, functools.cache(exact) if exact else fits.score)
+    score = functools.cache(exact) if exact and len(inputs) <= _FEW_INPUTS else fits.score
+    gain = functools.partial(_gain, score)
     for parent, own in children.items():
         for gone in [*({child} for child in sorted(own)), *[own] * (len(own) > 1)]:
             rest = frozenset(n for n in inputs if sample.owner(n) not in gone or n in proven)

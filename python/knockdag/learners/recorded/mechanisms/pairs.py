@@ -14,6 +14,7 @@ Pair = tuple[int, int]
 # The log Bayes factor for an arc where the fit needs the noise alone. An experiment doubles it.
 _NOISE_SUFFICES = -4.0
 _REFUTED = -2.0  # The same, from which a clear gain is put down to a hidden cause.
+# A pair is named from this chance of hidden causes, or from these log odds of its noise's gain.
 _LIKELY, _PLAIN = 0.7, 50.0
 
 
@@ -32,16 +33,14 @@ def weighed_pairs(search: Search) -> dict[Pair, Evidence]:
     for node, checks in zip(nodes, search.each(search.checks, nodes), strict=True):
         # A slight gain is in doubt for its lack of fit, of which these checks say nothing.
         factors |= {(n, node): f for n, f in checks.log_bayes.items() if found[n, node].clear}
-        for other in search.noises_taken(node):
-            if other not in search.graph[node]:
-                for source, target in ((other, node), (node, other)):
-                    if source in search.start.candidates[target]:
-                        found[source, target] = search.choices[node].evidence[
-                            sample.noise_of(other)
-                        ]
-                        factors[source, target] = _NOISE_SUFFICES * (1 + (source in alone))
-    arcs = [(i, j) for (i, j), seen in found.items() if i in alone and i in search.graph[j]]
-    for pair, factor in _unmoved(search, {pair: found[pair] for pair in arcs}).items():
+        for other in set(search.noises_taken(node)) - set(search.graph[node]):
+            seen = search.choices[node].evidence[sample.noise_of(other)]
+            for source, target in ((other, node), (node, other)):
+                if source in search.start.candidates[target]:
+                    found[source, target] = seen
+                    factors[source, target] = _NOISE_SUFFICES * (1 + (source in alone))
+    arcs = {(i, j): seen for (i, j), seen in found.items() if i in alone and i in search.graph[j]}
+    for pair, factor in _unmoved(search, arcs).items():
         factors[pair] = factors.get(pair, 0) + factor
     return {
         pair: found[pair]._replace(experiment=found[pair].experiment + factors.get(pair, 0))
