@@ -27,15 +27,17 @@ _AS_GOOD, _PROMISING = 6.0, 4.0
 class HiddenCauses:
     def __init__(self, search: Search) -> None:
         self._search = search
+        self._round, self._waiting = 0, False
         self._proposed: set[tuple[int, Inputs]] = set()
         self._behind_noise: dict[int, Parents] = {}  # The inputs of the fit that left each noise.
 
     def propose(self) -> bool:
-        """Give each node the noises that explain it better. Returns whether any inputs changed."""
+        """Give each node the noises that explain it better. Returns whether to go on."""
         self.renew_noises()
         search = self._search
         if len(search.sample.control) == search.sample.nrows:
             return False  # Controls alone get their equivalence class.
+        self._round, self._waiting = self._round + 1, False
         allowed, correlated = search.allowed(), _correlated(search.sample)
         children = children_of(search.upstream)
         # The nodes whose parents are all given keep the linear model's account of hidden causes.
@@ -43,7 +45,7 @@ class HiddenCauses:
         found = search.each(
             lambda n: self._explained(n, correlated[n], allowed[n], reached(children, [n])), nodes
         )
-        return search.apply_each(dict(zip(nodes, found, strict=True)))
+        return search.apply_each(dict(zip(nodes, found, strict=True))) or self._waiting
 
     def renew_noises(self) -> None:
         """They are what the present fits leave. A category or a count has no noise of its own."""
@@ -68,7 +70,13 @@ class HiddenCauses:
         old, selector = search.choices[node], search.selector(node)
         # A hidden cause whose effect is even makes no correlation, but it does make a clear gain.
         others = correlated.union(n for n, seen in old.evidence.items() if seen.clear)
-        best = search.checks(node, others - below - set(old.fit.parents)).best
+        others -= below | set(old.fit.parents)
+        if self._round == 1 and len(search.sample.targeted[node]):
+            # They may be this node's children, which its experiment can show once they are tried.
+            if others:
+                self._waiting = True
+            others = set()
+        best = search.checks(node, others).best
         if best == set(old.fit.parents) or (node, best) in self._proposed:
             return old
         self._proposed.add((node, best))
