@@ -81,6 +81,8 @@ def check_inputs(
     value = {sample.noise_of(n): n for n in proven}
     idle = {n for n in (every - inputs).intersection(value) if fits.gain(n, inputs) < fits.penalty}
     best = fits.best(inputs, every - idle)
+    # A value less its noise is any function of its parents, so only an experiment allows both.
+    best -= {sample.noise_of(n) for n in best.intersection(parents) if not len(sample.targeted[n])}
     return Checks(best | {value[n] for n in best.intersection(value)}, log_bayes, colliders)
 
 
