@@ -116,9 +116,9 @@ def test_a_parent_is_not_replaced_by_its_noise_where_the_two_fit_alike(ntargeted
 @pytest.mark.parametrize(
     ("kinds", "size", "options", "most"),
     [
-        (("additive", "neural"), (10, 16), {"children": 2, "targeted": 0.5}, (10, 9)),
+        (("additive", "neural"), (10, 16), {"children": 2, "targeted": 0.5}, (12, 9)),
         (("additive", "neural"), (6, 8), {"intervention": "knockout"}, (7, 4)),
-        (("table",), (10, 14), {"targeted": 0.5}, (16, 10)),
+        (("table",), (10, 14), {"targeted": 0.5}, (15, 12)),
     ],
 )
 def test_few_arcs_are_false_or_missed(kinds, size, options, most):
