@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "support/dispatch.hpp"
 
@@ -91,7 +92,7 @@ double LocationScale::gain(int response, const std::vector<FittedParent>& parent
   }
   const double scaled = count / 2 * std::log(left / squares(sizes)) - sum_of_logs(scales);
   total += beyond_chance(scaled, nadditive - 1);
-  if (scaled > 0) errors = sizes;
+  if (scaled > 0) errors = std::move(sizes);
 
   total += beyond_chance(shape_gain(errors.data(), std::sqrt(squares(errors) / count)), kBins - 3);
   return total * static_cast<double>(features_.nrows - excluded.size()) / count;
