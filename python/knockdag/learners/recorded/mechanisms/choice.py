@@ -74,11 +74,12 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     to_turn = ~np.isin(quantities, posterior.means.own_node) & (
         curved.any() and _is_plain(posterior)
     )
-    most = 0.0
+    most = bend = 0.0  # The second leaves out unequal spread, and lines that point the wrong way.
     for node in np.flatnonzero(curved[quantities]).tolist():
-        if most < _PLAIN_GAIN:
+        if bend < _PLAIN_GAIN:
             left = min(gain[node], standard.lack_as_a_cause(node, keep_parents=to_turn[node]))
             most = max(most, left + uneven[node])
+            bend = bend if to_turn[node] else max(bend, left)
     curved &= most > _LEAST_GAIN
     # Cell types bend the rows too. Where the experiments have refuted most correlations, curves are
     # worth fitting only if each regime has the rows to check its own arcs.
@@ -88,8 +89,8 @@ def nonlinear_nodes(posterior: Posterior) -> np.ndarray:
     if 0 < curved.mean() < _FEW_CURVED and most < _PLAIN_GAIN:
         curved &= posterior.edges.arc_share > _BORNE_OUT and program_table(posterior).empty
     # Hidden states and noisy wells bend the rows of a linear system too, unless its noise is
-    # normal. Then only the means can vouch for a slight curve.
-    if most < _PLAIN_GAIN and (len(skeleton.states) or posterior.means.unevenness > _UNEVEN):
+    # normal. Then only the means can vouch for a curve; but wells make no plain one.
+    if len(skeleton.states) or (posterior.means.unevenness > _UNEVEN and bend < _PLAIN_GAIN):
         curved &= posterior.lack_of_fit > _BENT_MEANS
     found = curved.copy()
     found[source[curved[target]]] = found[target[curved[source]]] = True
